@@ -1,0 +1,35 @@
+PYTHON ?= python3
+BIN := .venv/bin
+
+.PHONY: demo test lint docs bench coverage
+
+demo: .venv/base
+	@$(BIN)/python -c 'import causalhd as chd; print(chd.fit("nettfa ~ e401k | (inc + age + fsize + marr + male + pira)**2", chd.datasets.load("pension"), method="double_selection").summary())'
+
+test: .venv/test
+	$(BIN)/python -m pytest -q -n auto
+
+lint: .venv/lint
+	$(BIN)/ruff check .
+	$(BIN)/ruff format --check .
+	$(BIN)/mypy
+	$(BIN)/lint-imports
+
+docs: .venv/docs
+	$(BIN)/mkdocs build --strict
+
+bench: .venv/base
+	$(BIN)/pip install -q -r benchmarks/requirements.txt
+	$(BIN)/python -m benchmarks.speed
+
+coverage: .venv/base
+	$(BIN)/python -m benchmarks.coverage
+
+.venv/base: pyproject.toml
+	$(PYTHON) -m venv .venv
+	$(BIN)/pip install -q -e .
+	@touch $@
+
+.venv/test .venv/lint .venv/docs: .venv/%: .venv/base
+	$(BIN)/pip install -q -e ".[$*]"
+	@touch $@

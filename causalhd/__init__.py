@@ -1,0 +1,23 @@
+"""Treatment effects with many covariates: `fit("y ~ d | x1 + x2", data).summary()`."""
+
+from causalhd import datasets
+from causalhd.api import fit, methods  # after `api` has loaded the folder of that name, so the function wins
+from causalhd.design import Design
+from causalhd.errors import CausalError
+from causalhd.inference import Estimate
+from causalhd.registry import register
+from causalhd.results import Results
+from causalhd.studies.monte_carlo import monte_carlo
+
+__version__ = "0.1.0"
+__all__ = [
+    "CausalError",
+    "Design",
+    "Estimate",
+    "Results",
+    "datasets",
+    "fit",
+    "methods",
+    "monte_carlo",
+    "register",
+]

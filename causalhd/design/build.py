@@ -1,0 +1,143 @@
+"""Formula and data to a `Design`."""
+
+from dataclasses import replace
+
+import numpy as np
+
+from causalhd.arrays import Array
+from causalhd.design import absorb
+from causalhd.design.columns import Moments, duplicates, rearrange, reproduces, standardise
+from causalhd.design.design import Absorbed, Controls, Design, Kind, Treatment
+from causalhd.design.order import by_first_row, column_order, row_order
+from causalhd.design.request import Request, Selection, select
+from causalhd.design.table import Table
+from causalhd.design.treatment import code_outcome, code_treatment
+from causalhd.errors import CausalError, counted, listing
+from causalhd.formula.matrix import Encoder
+from causalhd.formula.terms import term_name
+
+_ABSORBED = 1e-7  # what must be left of a column's standard deviation
+
+
+def build_design(request: Request, table: Table, excluded: Array | None = None) -> Design:
+    """Check the input once, for every method. `excluded` holds the positions of trimmed rows."""
+    data = select(request, table, excluded)
+    roles, n, weights, notes = data.roles, len(data.rows), data.weights, list(data.notes)
+    y = code_outcome(roles.outcome, data.columns, n)
+    treatment = code_treatment("treatment", roles.treatments, data.columns, n, request.treated)
+    instrument = code_treatment("instrument", roles.instruments, data.columns, n) if roles.instruments else None
+
+    encoder = Encoder(roles.controls)
+    x = encoder.matrix(data.columns, n)
+    missing = _fill_with_means(x, weights) if data.incomplete else None
+    moments = standardise(x, weights)
+    for j in np.flatnonzero(~np.isfinite(moments.scale)):
+        raise CausalError(f"The control {encoder.names[j]!r} has infinite or overflowing values. Correct them.")
+    absorbed = Absorbed()
+    if data.fixed_effects:
+        effects = absorb.FixedEffects(data.fixed_effects, weights)
+        absorbed = absorb.describe(effects, data.fixed_effects, weights, data.clusters)
+        y = _absorb(effects, y, f"The outcome {term_name(roles.outcome)!r}")
+        treatment = _absorb_part(effects, treatment, "treatment")
+        instrument = instrument and _absorb_part(effects, instrument, "instrument")
+        moments = _absorb_controls(effects, x, moments, weights)
+        notes.append(f"Fixed effects for {request.absorb} are absorbed ({counted(absorbed.rank, 'parameter')}).")
+
+    kept_terms = {frozenset(term) for term in roles.kept}
+    kept = np.array([frozenset(term) in kept_terms for term in roles.controls], dtype=bool)[encoder.term_of]
+    columns = column_order(_informative(x, moments, kept, encoder, data, notes), moments, encoder.names)
+    parts = [treatment, instrument] if instrument else [treatment]
+    _refuse_copies(x, weights, encoder, {term_name(roles.outcome): y}, parts)
+
+    others = [column for part in parts for column in part.columns.T] + [weights]
+    order = row_order(y, x, columns, others, data.clusters)
+    names = tuple(encoder.names[j] for j in columns)
+    two_valued = moments.kurtosis - moments.skewness**2 < 1 + 1e-9 * moments.kurtosis
+    in_x = set() if data.fixed_effects else set(names)
+    return Design(
+        outcome=term_name(roles.outcome),
+        y=y[order],
+        treatment=_reordered(treatment, order),
+        instrument=instrument and _reordered(instrument, order),
+        x=rearrange(x, columns, order),
+        names=names,
+        kept=kept[columns],
+        missing=None if missing is None else missing[:, columns][order],
+        controls=Controls(encoder, columns, moments.centre[columns], moments.scale[columns], two_valued[columns]),
+        weights=weights[order],
+        clusters=None if data.clusters is None else by_first_row(data.clusters[order]),
+        propensity=None if data.propensity is None else data.propensity[order],
+        absorbed=replace(
+            absorbed,
+            leverage=np.broadcast_to(absorbed.leverage, n)[order],
+            unnested_leverage=np.broadcast_to(absorbed.unnested_leverage, n)[order],
+        ),
+        per_row={option: values.iloc[order].reset_index(drop=True) for option, values in data.per_row.items()},
+        sources=data.sources,
+        variables={name: values[order] for name, values in data.columns.items() if name not in in_x},
+        rows=data.rows[order],
+        index=data.index,
+        notes=tuple(notes),
+    )
+
+
+def _reordered(part: Treatment, order: Array) -> Treatment:
+    return replace(part, columns=np.asfortranarray(part.columns[order]))
+
+
+def _fill_with_means(x: Array, weights: Array) -> Array:
+    missing = np.isnan(x)
+    for j in np.flatnonzero(missing.any(axis=0)):
+        seen = ~missing[:, j]
+        x[~seen, j] = np.average(x[seen, j], weights=weights[seen]) if seen.any() else 0.0
+    return missing
+
+
+def _informative(x: Array, moments: Moments, kept: Array, encoder: Encoder, data: Selection, notes: list[str]) -> Array:
+    """The columns that are neither constant nor a duplicate. Of duplicates, a kept one stays."""
+    varying = np.flatnonzero(moments.scale > 0)
+    original = duplicates(x, data.weights, varying[np.argsort(~kept[varying], kind="stable")])
+    constant = [encoder.names[j] for j in np.flatnonzero(moments.scale == 0)]
+    if constant:
+        what = "constant or absorbed" if data.fixed_effects else "constant"
+        notes.append(f"Removed as {what}: {listing(constant)}.")
+    # The second level of a two-level factor repeats the first as a matter of course.
+    repeats = [(j, k) for j, k in sorted(original.items()) if encoder.term_of[j] != encoder.term_of[k]]
+    if repeats:
+        notes.append(
+            f"Removed as duplicates: {listing(f'{encoder.names[j]} of {encoder.names[k]}' for j, k in repeats)}."
+        )
+    return np.setdiff1d(varying, list(original)) if original else varying
+
+
+def _refuse_copies(x: Array, weights: Array, encoder: Encoder, roles: dict[str, Array], parts: list[Treatment]) -> None:
+    for part in parts:
+        roles |= dict(zip(part.labels, part.columns.T))
+    for name, values in roles.items():
+        if len(copies := reproduces(x, values, weights)):
+            raise CausalError(
+                f"The control {encoder.names[copies[0]]!r} reproduces {name!r} exactly, so no effect can be "
+                "told apart from it. Remove it from the controls."
+            )
+
+
+def _absorb(effects: absorb.FixedEffects, values: Array, what: str) -> Array:
+    within = effects.remove(values - values.mean())
+    if within.std() <= _ABSORBED * values.std():
+        raise CausalError(f"{what} does not vary within the absorbed groups. Absorb less.")
+    return within
+
+
+def _absorb_part(effects: absorb.FixedEffects, part: Treatment, role: str) -> Treatment:
+    """What is left has no arms: it is one or several continuous columns."""
+    columns = [_absorb(effects, values, f"The {role} {label!r}") for label, values in zip(part.labels, part.columns.T)]
+    kind: Kind = "continuous" if len(columns) == 1 else "categorical" if part.levels else "several"
+    return Treatment(part.name, kind, np.column_stack(columns), part.labels)
+
+
+def _absorb_controls(effects: absorb.FixedEffects, x: Array, before: Moments, weights: Array) -> Moments:
+    for column in x.T:
+        within = effects.remove(column)
+        column[:] = within if within.std() > _ABSORBED else 0.0
+    after = standardise(x, weights)
+    return replace(after, centre=before.centre, scale=before.scale * after.scale)

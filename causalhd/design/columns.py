@@ -1,0 +1,95 @@
+"""Controls standardised in place, rid of constants and duplicates, and put in an order of their own."""
+
+from dataclasses import dataclass
+
+import numpy as np
+
+from causalhd.arrays import Array
+from causalhd.compiled import kernel
+
+_DUPLICATE = 1e-10  # 1 - r^2 below which one column reproduces another
+
+
+@dataclass(frozen=True)
+class Moments:
+    centre: Array
+    scale: Array  # 0 for a constant column, NaN for one that is not finite
+    skewness: Array
+    kurtosis: Array
+
+
+@kernel
+def _standardise(columns: Array, weights: Array, moments: Array) -> None:
+    n = len(weights)
+    for j in range(len(columns)):
+        column = columns[j]
+        rough = residue = square = cube = fourth = 0.0
+        for i in range(n):
+            rough += weights[i] * column[i]
+        rough /= n
+        for i in range(n):
+            column[i] -= rough
+        for i in range(n):
+            residue += weights[i] * column[i]
+            square += weights[i] * column[i] * column[i]
+        residue /= n
+        variance = square / n - residue * residue
+        scale = 0.0 if variance <= (1e-14 * rough) * (1e-14 * rough) else np.sqrt(variance)
+        inverse = 1.0 / scale if scale > 0 else 0.0
+        for i in range(n):
+            z = (column[i] - residue) * inverse
+            column[i] = z
+            cube += weights[i] * z * z * z
+            fourth += weights[i] * z * z * z * z
+        moments[0, j], moments[1, j] = rough + residue, scale
+        moments[2, j], moments[3, j] = cube / n, fourth / n
+
+
+def standardise(x: Array, weights: Array) -> Moments:
+    """Centre and then scale each column in place, under weights with mean 1."""
+    moments = np.empty((4, x.shape[1]))
+    _standardise(x.T, weights, moments)
+    return Moments(*moments)
+
+
+def reproduces(x: Array, values: Array, weights: Array) -> Array:
+    """The standardised columns that equal `values` but for units."""
+    centred = values - np.average(values, weights=weights)
+    weighted = weights * centred
+    return np.flatnonzero((weighted @ x) ** 2 > (1 - _DUPLICATE) * len(values) * (weighted @ centred))
+
+
+def duplicates(x: Array, weights: Array, candidates: Array) -> dict[int, int]:
+    """Map each column that repeats an earlier candidate, but for units and sign, to that candidate.
+
+    Duplicates have the same fingerprint, so only neighbours in fingerprint order are compared.
+    """
+    probes = np.random.default_rng(0).standard_normal((2, len(x))) * np.sqrt(weights / len(x))
+    first, second = (np.abs(probe @ x)[candidates] for probe in probes)
+    close = 5 * np.sqrt(_DUPLICATE)
+    order = np.argsort(first, kind="stable")
+    ends = np.searchsorted(first[order], first[order] + close, side="right")
+    original: dict[int, int] = {}
+    for start in np.flatnonzero(ends > np.arange(len(order)) + 1):
+        if candidates[order[start]] in original:
+            continue
+        near = order[start : ends[start]]
+        near = candidates[np.sort(near[np.abs(second[near] - second[near[0]]) < close])]
+        if len(near) > 1:
+            same = near[reproduces(x[:, near], x[:, candidates[order[start]]], weights)].tolist()
+            original.update({j: same[0] for j in same[1:]})
+    return original
+
+
+def rearrange(x: Array, columns: Array, rows: Array) -> Array:
+    """`x[rows][:, columns]` in the memory of `x`, which holds a design too large to copy."""
+    holds = np.arange(x.shape[1]).tolist()  # which original column each slot holds
+    slot_of = list(holds)
+    for slot, column in enumerate(columns.tolist()):
+        source = slot_of[column]
+        moved = x[:, source].take(rows)
+        if source != slot:
+            x[:, source] = x[:, slot]
+            holds[source], slot_of[holds[slot]] = holds[slot], source
+        x[:, slot] = moved
+    return x[:, : len(columns)]

@@ -1,0 +1,151 @@
+"""What a method sees of the data."""
+
+from collections.abc import Callable, Hashable, Iterable
+from dataclasses import dataclass, field
+from typing import Any, Literal, TypeVar
+
+import numpy as np
+import pandas as pd
+
+from causalhd.arrays import Array
+from causalhd.design.table import Table
+from causalhd.errors import CausalError
+from causalhd.formula.factors import Column
+from causalhd.formula.matrix import Encoder
+from causalhd.formula.terms import require_columns, term_name, variables_of
+
+T = TypeVar("T")
+Kind = Literal["binary", "categorical", "continuous", "several"]
+
+
+@dataclass(frozen=True)
+class Treatment:
+    """The treatment part of a formula, or its instrument part."""
+
+    name: str
+    kind: Kind
+    columns: Array  # n x k; for arms, the indicators of all but the first
+    labels: tuple[str, ...]  # of the effects, one for each column
+    levels: tuple[str, ...] = ()  # of the arms, the reference first; empty unless binary or categorical
+    treated: int | None = None  # the treated arm, if 0/1 coding or the user says; of two arms, the second
+
+    @property
+    def arm(self) -> Array:
+        """Each row's position in `levels`."""
+        return (self.columns @ np.arange(1.0, len(self.labels) + 1)).astype(np.intp)
+
+
+@dataclass(frozen=True)
+class Controls:
+    """Where the columns of `Design.x` came from."""
+
+    encoder: Encoder
+    positions: Array  # of each column among the encoder's, which are in formula order
+    centre: Array
+    scale: Array
+    two_valued: Array
+
+    @property
+    def terms(self) -> list[str]:
+        """The formula term of each column."""
+        names = [term_name(term) for term in self.encoder.terms]
+        return [names[self.encoder.term_of[position]] for position in self.positions]
+
+    def encode(self, data: Any) -> tuple[Array, pd.Index]:
+        """New rows on the scale of `Design.x`, with NaN where a value is missing, and their labels."""
+        table = Table(data)
+        variables = variables_of(self.encoder.terms) or list(table.names[:1])
+        require_columns(variables, table.names)
+        columns = {name: table.column(name) for name in variables}
+        assert table.index is not None
+        x = self.encoder.matrix(columns, len(table.index))[:, self.positions]
+        for j in np.flatnonzero(np.isinf(x).any(axis=0)):
+            raise CausalError(f"{self.encoder.names[self.positions[j]]!r} has infinite values. Correct them.")
+        x -= self.centre
+        x /= self.scale
+        return np.asfortranarray(x), table.index
+
+
+@dataclass(frozen=True)
+class Absorbed:
+    """Fixed effects that have been taken out of the outcome, treatments, instruments and controls."""
+
+    rank: int = 0  # parameters beyond the intercept
+    leverage: Array | float = 0.0  # of each row, beyond the intercept's
+    unnested_rank: int = 0  # the parameters that clusters do not already account for
+    unnested_leverage: Array | float = 0.0
+
+
+@dataclass(frozen=True, eq=False)
+class Design:
+    """Checked float64 arrays with no missing value. Methods read them and never write to them.
+
+    Rows and controls are in an order that depends on their values alone, so no answer depends on the
+    order or the names of the caller's.
+    """
+
+    outcome: str
+    y: Array
+    treatment: Treatment
+    instrument: Treatment | None
+    x: Array  # n x p, column-major, each column with weighted mean 0 and standard deviation 1
+    names: tuple[str, ...]  # of the columns of x
+    kept: Array  # the columns that are never penalised or dropped
+    missing: Array | None  # where x holds 0 for a missing value; only for methods that accept those
+    controls: Controls
+    weights: Array  # sampling weights with mean 1
+    clusters: Array | None  # 0, 1, ... in order of first appearance
+    propensity: Array | None  # a known probability of treatment (of the instrument, if there is one)
+    absorbed: Absorbed
+    per_row: dict[str, Any]  # a method's row-wise options, such as unit and time
+    sources: dict[str, str]  # the column behind weights, cluster and each row-wise option
+    variables: dict[str, Column]  # formula variables that are not simply a column of x
+    rows: Array  # each row's position in the caller's data
+    index: pd.Index  # the caller's row labels, dropped rows included
+    notes: tuple[str, ...]
+    _shared: dict[Hashable, Any] = field(default_factory=dict, init=False, repr=False)
+
+    @property
+    def n(self) -> int:
+        return len(self.y)
+
+    @property
+    def p(self) -> int:
+        return self.x.shape[1]
+
+    @property
+    def d(self) -> Array:
+        """The treatment, where it is one column. For two arms, 1 is treated."""
+        return self.treatment.columns[:, 0]
+
+    @property
+    def assignment(self) -> Treatment:
+        """What is as good as random given the controls: the instrument if any, else the treatment."""
+        return self.instrument or self.treatment
+
+    @property
+    def binary_outcome(self) -> bool:
+        return is_binary(self.y)
+
+    def named(self, columns: Iterable[int]) -> list[str]:
+        """The names of some columns of x, in the order of the formula."""
+        return [self.names[j] for j in sorted(columns, key=self.controls.positions.__getitem__)]
+
+    def on_index(self, values: Array, name: str | None = None) -> pd.Series:
+        """Row-wise values on the caller's index, NaN for rows that were left out."""
+        spread = np.full(len(self.index), np.nan)
+        spread[self.rows] = values
+        return pd.Series(spread, index=self.index, name=name)
+
+    def shared(self, key: Hashable, compute: Callable[[], T]) -> T:
+        """Compute once what the overlap check and several methods would each compute."""
+        if key not in self._shared:
+            self._shared[key] = compute()
+        return self._shared[key]
+
+    def __getstate__(self) -> dict[str, Any]:
+        return self.__dict__ | {"_shared": {}}
+
+
+def is_binary(values: Array) -> bool:
+    return bool(((values == 0) | (values == 1)).all())

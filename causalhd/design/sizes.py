@@ -1,0 +1,51 @@
+"""The smallest samples on which an interval can be believed."""
+
+import numpy as np
+
+from causalhd.arrays import Array
+from causalhd.design.design import Design
+from causalhd.errors import CausalError, counted
+
+LEAST_ROWS = 20
+LEAST_IN_ARM = 10
+LEAST_EVENTS = 5
+LEAST_CLUSTERS = 10
+LEAST_CLUSTERS_IN_ARM = 4
+
+
+def require_enough(design: Design, group: Array | None = None, where: str = "") -> None:
+    """Refuse too few rows, events or clusters, in the sample or in one `group` of its rows."""
+    rows = np.ones(design.n, dtype=bool) if group is None else group
+    parts = [design.treatment] + ([design.instrument] if design.instrument else [])
+    arms = {
+        f"{part.name} = {level}{where}": rows & (arm == k)
+        for part in parts
+        if part.levels
+        for arm in [part.arm]
+        for k, level in enumerate(part.levels)
+    }
+    for name, members in arms.items():
+        if (count := int(members.sum())) < LEAST_IN_ARM:
+            raise CausalError(
+                f"The arm {name} has {counted(count, 'row')}, and an interval needs {LEAST_IN_ARM}. "
+                "Add data, or merge or drop small arms."
+            )
+    if (count := int(rows.sum()) - design.absorbed.rank * (group is None)) < LEAST_ROWS:
+        raise CausalError(f"There are {count} usable rows{where}, and an interval needs {LEAST_ROWS}. Add data.")
+    if design.binary_outcome:
+        for name, members in (arms or {f"the sample{where}": rows}).items():
+            events = int(design.y[members].sum())
+            if min(events, members.sum() - events) < LEAST_EVENTS:
+                raise CausalError(
+                    f"The outcome {design.outcome!r} is 1 in {events:,} of the {members.sum():,} rows of {name}. "
+                    f"An interval needs {LEAST_EVENTS} events and {LEAST_EVENTS} non-events there. Add data."
+                )
+    if design.clusters is not None:
+        limits = [(f"The sample{where}", rows, LEAST_CLUSTERS)]
+        limits += [(f"The arm {name}", members, LEAST_CLUSTERS_IN_ARM) for name, members in arms.items()]
+        for name, members, least in limits:
+            if (count := int(np.count_nonzero(np.bincount(design.clusters[members])))) < least:
+                raise CausalError(
+                    f"{name} lies in {counted(count, 'cluster')} of {design.sources['cluster']!r}, and a "
+                    f"clustered interval needs {least}. Cluster at a finer level, if that is defensible."
+                )

@@ -1,0 +1,108 @@
+"""Coding of the outcome, treatment and instrument parts."""
+
+from collections.abc import Mapping, Sequence
+
+import numpy as np
+import pandas as pd
+
+from causalhd.arrays import Array
+from causalhd.design.design import Treatment
+from causalhd.design.text import missing_mark, refuse_identifier, refuse_numbers_as_text, refuse_two_spellings
+from causalhd.errors import CausalError, listing
+from causalhd.formula.factors import Column, level_name
+from causalhd.formula.matrix import Encoder, require_size
+from causalhd.formula.terms import Term, term_name
+
+
+def is_constant(values: Array) -> bool:
+    """Constant up to its own rounding error."""
+    return bool(np.ptp(values) <= 1e-14 * np.abs(values).max())
+
+
+def _numbers(term: Term, columns: Mapping[str, Column], rows: int) -> tuple[Array, Encoder]:
+    encoder = Encoder([term])
+    matrix = encoder.matrix(columns, rows)
+    if wild := int((~(np.abs(matrix) < 1e100)).any(axis=1).sum()):
+        raise CausalError(f"{term_name(term)!r} is infinite or above 1e100 in {wild:,} rows. Correct them.")
+    return matrix, encoder
+
+
+def code_outcome(term: Term, columns: Mapping[str, Column], rows: int) -> Array:
+    name = term_name(term)
+    for factor in term:
+        if isinstance(value := Encoder([term]).evaluate(factor, columns), pd.Categorical):
+            if not factor.code:
+                refuse_numbers_as_text(name, value)
+            raise CausalError(
+                f"The outcome {name!r} holds text or categories ({listing(value.categories, 3)}). Use numbers, "
+                f"or a condition such as I({factor.variables[0]} == {value.categories[-1]!r})."
+            )
+    matrix, _ = _numbers(term, columns, rows)
+    if matrix.shape[1] != 1:
+        raise CausalError(f"The outcome {name} has {matrix.shape[1]} columns. Fit one outcome at a time.")
+    if is_constant(matrix):
+        raise CausalError(f"The outcome {name!r} is {matrix[0, 0]:g} in all {rows:,} rows used. It must vary.")
+    return matrix[:, 0]
+
+
+def code_treatment(
+    role: str, terms: Sequence[Term], columns: Mapping[str, Column], rows: int, treated: object = None
+) -> Treatment:
+    """Two values are two arms, text and `C()` are several arms, and other numbers are continuous."""
+    parts = [_code_term(role, term, columns, rows, treated if len(terms) == 1 else None) for term in terms]
+    if treated is not None and (len(parts) > 1 or not parts[0].levels):
+        raise CausalError(f"treated= names an arm, and {parts[0].name!r} has no arms. Leave treated= out.")
+    if len(parts) == 1:
+        return parts[0]
+    labels = tuple(label for part in parts for label in part.labels)
+    name = " + ".join(part.name for part in parts)
+    return Treatment(name, "several", np.hstack([part.columns for part in parts]), labels)
+
+
+def _code_term(role: str, term: Term, columns: Mapping[str, Column], rows: int, treated: object) -> Treatment:
+    name = term_name(term)
+    value = Encoder([term]).evaluate(term[0], columns) if len(term) == 1 else None
+    if isinstance(value, pd.Categorical):
+        if not term[0].code:
+            if (mark := missing_mark(value)) is not None:
+                raise CausalError(
+                    f"The {role} {name!r} has the level {mark!r}, which looks like a missing value. Read it "
+                    f"as one with na_values=, or write C({name}) if it is an arm."
+                )
+            if len(value.categories) > 2 and value.categories.dtype.kind not in "iuf":
+                refuse_numbers_as_text(name, value)
+            refuse_identifier(name, value)
+        refuse_two_spellings(name, value)
+        stem = term[0].variables[0] if term[0].code.startswith(("C(_0", "factor(_0")) else name
+        return _arms(role, stem, list(value.categories), value.codes, treated)
+    matrix, encoder = _numbers(term, columns, rows)
+    if matrix.shape[1] > 1:
+        return Treatment(name, "several", matrix, tuple(encoder.names))
+    low, high = matrix.min(), matrix.max()
+    if is_constant(matrix):
+        return _arms(role, name, [low], np.zeros(rows), treated)
+    if ((matrix == low) | (matrix == high)).all():
+        return _arms(role, name, [low, high], matrix[:, 0] == high, treated)
+    return Treatment(name, "continuous", matrix, (name,))
+
+
+def _arms(role: str, name: str, levels: list[object], codes: Array, treated: object) -> Treatment:
+    names = [level_name(int(level) if isinstance(level, bool | np.bool_) else level) for level in levels]
+    if len(levels) < 2:
+        raise CausalError(
+            f"The {role} {name!r} is {names[0]} in all {len(codes):,} rows used, so there is nothing to compare."
+        )
+    chosen = names.index("1") if sorted(names) == ["0", "1"] else None
+    if treated is not None:
+        matches = [
+            names[k] == str(treated) or (np.isscalar(treated) and level == treated) for k, level in enumerate(levels)
+        ]
+        if not any(matches):
+            raise CausalError(f"treated={treated!r} is not a level of {name!r}, which has {listing(names)}.")
+        chosen = matches.index(True)
+    if len(levels) == 2 and chosen == 0:
+        names, codes, chosen = names[::-1], 1 - codes, 1
+    require_size(len(codes), len(levels))
+    indicators = (codes[:, None] == np.arange(1, len(levels))).astype(float)
+    labels = (name,) if names == ["0", "1"] else tuple(f"{name}[{level} - {names[0]}]" for level in names[1:])
+    return Treatment(name, "binary" if len(levels) == 2 else "categorical", indicators, labels, tuple(names), chosen)

@@ -1,0 +1,217 @@
+"""Formula text to terms.
+
+formulaic tokenises the text and builds the syntax tree. The tree is expanded here, because its own
+expansion is quadratic in a long sum and cannot be stopped before a huge product is formed.
+"""
+
+import itertools
+import math
+import re
+from collections.abc import Iterable, Iterator, Sequence
+from dataclasses import dataclass
+from functools import lru_cache
+from typing import Any
+
+from formulaic.errors import FormulaicError
+from formulaic.parser import DefaultOperatorResolver
+from formulaic.parser.algos import tokenize, tokens_to_ast
+from formulaic.parser.types import Token
+
+from causalhd.errors import CausalError, listing, nearest
+from causalhd.formula.factors import Factor, expression, lookup
+
+MAX_COLUMNS = 100_000
+SHAPE = "Write 'outcome ~ treatment | controls', with instruments after a second bar."
+
+Term = tuple[Factor, ...]
+_Terms = dict[frozenset[Factor], Term]  # ordered, and blind to the order of a term's factors
+
+
+@dataclass(frozen=True)
+class Roles:
+    """The terms of each part of a formula."""
+
+    outcome: Term
+    treatments: tuple[Term, ...]
+    controls: tuple[Term, ...]
+    instruments: tuple[Term, ...]
+    kept: tuple[Term, ...]
+    swept: frozenset[str]  # columns that entered only through "."
+
+
+def term_name(term: Term) -> str:
+    return ":".join(factor.name for factor in term)
+
+
+def variables_of(terms: Iterable[Term]) -> list[str]:
+    """The data columns that the terms read, in order of appearance."""
+    return list(dict.fromkeys(name for term in terms for factor in term for name in factor.variables))
+
+
+def require_columns(names: Iterable[str], columns: Sequence[str]) -> None:
+    known = set(columns)
+    for name in names:
+        if name not in known:
+            hint = nearest(name, columns) or f" The data have {listing(columns)}."
+            raise CausalError(f"There is no column {name!r} in the data.{hint}")
+
+
+def require_width(count: int) -> None:
+    if count > MAX_COLUMNS:
+        raise CausalError(
+            f"The formula expands to {count:,} columns or more, and the limit is {MAX_COLUMNS:,}. "
+            "Use fewer interactions, or absorb= for a factor with many levels."
+        )
+
+
+@lru_cache(maxsize=16)
+def parse(formula: str, keep: str | None, columns: tuple[str, ...], reserved: tuple[str, ...]) -> Roles:
+    """Read a formula. "." stands for the columns that have no other role and are not `reserved`."""
+    tree = _syntax_tree(formula)
+    if _symbol(tree) != "~" or len(tree.args) != 2:
+        raise CausalError(f"The formula {formula!r} has no outcome. {SHAPE}")
+    left, *right = tree.args[0], *_parts(tree.args[1])
+    if len(right) > 3:
+        raise CausalError(f"The formula has {len(right)} parts after '~', and 3 is the most. {SHAPE}")
+    outcomes, treatments = _expand(left, columns), _expand(right[0], columns)
+    instruments = _expand(right[2], columns) if len(right) == 3 else ()
+    if len(outcomes) != 1 or not treatments or (len(right) == 3 and not instruments):
+        raise CausalError(f"A formula needs one outcome, and no empty treatment or instrument part. {SHAPE}")
+
+    role_of: dict[str, str] = {}
+    for role, terms in (("outcome", outcomes), ("treatment", treatments), ("instrument", instruments)):
+        for name in variables_of(terms):
+            if role_of.setdefault(name, role) != role:
+                raise CausalError(f"{name!r} is both the {role_of[name]} and the {role}. Give it one role.")
+    free = [name for name in columns if name not in role_of and name not in reserved]
+    controls = _expand(right[1], columns, free) if len(right) > 1 else ()
+    kept = _expand(_syntax_tree(keep), columns, free) if keep else ()
+    listed = {frozenset(term) for term in controls}
+    controls += tuple(term for term in kept if frozenset(term) not in listed)
+    for name in role_of.keys() & variables_of(controls):
+        raise CausalError(
+            f"{name!r} is the {role_of[name]} and also appears among the controls. Remove it there. "
+            "For effects that vary with a control, use group_effects() or method='causal_forest'."
+        )
+    swept = frozenset(name for name in variables_of(controls) if name not in formula or not name.strip())
+    return Roles(outcomes[0], treatments, controls, instruments, kept, swept)
+
+
+def parse_terms(text: str, columns: Sequence[str]) -> tuple[Term, ...]:
+    """The terms of one formula part, such as 'x1 + C(year)'."""
+    return _expand(_syntax_tree(text), columns, columns)
+
+
+def _syntax_tree(text: str) -> Any:
+    if not isinstance(text, str) or not text.strip():
+        raise CausalError(f"A formula is a piece of text, not {text!r}. {SHAPE}")
+    try:
+        tokens = list(tokenize(text))
+        for token in tokens:
+            if token.token == ".":
+                token.kind = Token.Kind.OPERATOR
+        tree = tokens_to_ast(tokens, DefaultOperatorResolver())
+    except (FormulaicError, AttributeError, IndexError) as error:  # the last two: unbalanced brackets
+        cause = re.sub(r"\x1b\[[0-9;]*m", "", str(error)).split("\n")[0]
+        raise CausalError(
+            f"Cannot read the formula {text[:200]!r}: {cause} {SHAPE} Put odd names in backticks."
+        ) from None
+    if tree is None:
+        raise CausalError(f"The formula {text!r} is empty. {SHAPE}")
+    return tree
+
+
+def _symbol(node: Any) -> str | None:
+    return None if isinstance(node, Token) else node.operator.symbol
+
+
+def _parts(node: Any) -> list[Any]:
+    return [part for side in node.args for part in _parts(side)] if _symbol(node) == "|" else [node]
+
+
+def _expand(tree: Any, columns: Sequence[str], dot: Sequence[str] | None = None) -> tuple[Term, ...]:
+    """Evaluate the tree with an explicit stack, since a sum of 5,000 terms is 5,000 levels deep."""
+    pending, values, factors = [(tree, False)], list[_Terms](), []
+    while pending:
+        node, ready = pending.pop()
+        symbol = _symbol(node)
+        if symbol is None:
+            term = _leaf(node)
+            factors.append(term)
+            values.append(_collect([term]))
+        elif symbol == ".":
+            if dot is None:
+                raise CausalError(f"'.' can stand only among the controls. {SHAPE}")
+            values.append(_collect((lookup(name),) for name in dot))
+        elif not ready:
+            operands = node.args[:1] if symbol in ("**", "^") else node.args
+            pending += [(node, True), *((operand, False) for operand in reversed(operands))]
+        elif symbol in ("**", "^"):
+            values.append(_power(values.pop(), node.args[1]))
+        elif len(node.args) == 1 and symbol in "+-":
+            values[-1] = values[-1] if symbol == "+" else {}
+        elif len(node.args) == 2 and symbol not in "~|":
+            right = values.pop()
+            values.append(_combine(symbol, values.pop(), right))
+        else:
+            raise CausalError(f"'{symbol}' is out of place in the formula. {SHAPE}")
+        require_width(len(values[-1]) if values else 0)
+    require_columns(variables_of(factors), columns)
+    return tuple(sorted(filter(None, values[0].values()), key=len))
+
+
+def _leaf(token: Any) -> Term:
+    if token.kind is Token.Kind.NAME:
+        return (lookup(token.token),)
+    if token.kind is Token.Kind.PYTHON:
+        return (expression(token.token),)
+    if token.token in ("0", "1"):
+        return ()  # every model has an intercept
+    raise CausalError(
+        f"{token.token} is a constant, not a term. Put a column's name in backticks and arithmetic in I()."
+    )
+
+
+def _collect(terms: Iterable[Term]) -> _Terms:
+    collected: _Terms = {}
+    for term in terms:
+        collected.setdefault(frozenset(term), term)
+    return collected
+
+
+def _product(terms: Iterable[Term]) -> Term:
+    return tuple(dict.fromkeys(itertools.chain(*terms)))
+
+
+def _crossed(left: _Terms, right: _Terms) -> Iterator[Term]:
+    require_width(len(left) * len(right) - math.comb(len(left.keys() & right.keys()), 2))
+    return map(_product, itertools.product(left.values(), right.values()))
+
+
+def _combine(symbol: str, left: _Terms, right: _Terms) -> _Terms:
+    if symbol == "+":
+        left.update((key, term) for key, term in right.items() if key not in left)
+        return left
+    if symbol == "-":
+        for key in right:
+            left.pop(key, None)
+        return left
+    if symbol == ":":
+        return _collect(_crossed(left, right))
+    if symbol == "*":
+        return _collect([*left.values(), *right.values(), *_crossed(left, right)])
+    outer, nested = (left, right) if symbol == "/" else (right, left)
+    return _collect([*outer.values(), *_crossed(_collect([_product(outer.values())]), nested)])
+
+
+def _power(base: _Terms, exponent: Any) -> _Terms:
+    if _symbol(exponent) is not None or not exponent.token.isdecimal() or int(exponent.token) < 1:
+        raise CausalError("The power of a sum of terms must be a positive whole number. For arithmetic use I().")
+    degree, terms = int(exponent.token), [term for term in base.values() if term]
+    if len(terms) == 1 and degree > 1:
+        name = term_name(terms[0])
+        raise CausalError(f"In a formula {name}**{degree} is just {name}. Write I({name}**{degree}).")
+    orders = range(1, min(degree, len(terms)) + 1)
+    for count in itertools.accumulate(math.comb(len(terms), order) for order in orders):
+        require_width(count)
+    return _collect(_product(chosen) for order in orders for chosen in itertools.combinations(terms, order))

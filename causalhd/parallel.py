@@ -1,0 +1,103 @@
+"""The one parallel map, with seeds and progress.
+
+Answers never depend on the number of workers: seeds belong to tasks, and BLAS runs on one thread.
+"""
+
+import sys
+import threading
+from collections.abc import Callable, Iterator, Sequence
+from contextlib import contextmanager
+from contextvars import ContextVar
+from functools import cache
+from typing import Any, TypeVar
+
+import numpy as np
+
+from causalhd.errors import CausalError
+
+Task = TypeVar("Task")
+Answer = TypeVar("Answer")
+
+WORTH_THREADS = 0.05  # seconds of work below which starting a pool costs more than it saves
+
+# The default is what a worker sees: maps inside a task run serially and silently.
+_settings: ContextVar[tuple[int | None, bool | None]] = ContextVar("settings", default=(1, False))
+
+
+class _SerialBlas:
+    """Holds BLAS at one thread while any call is running, from whichever thread."""
+
+    def __init__(self) -> None:
+        self._lock = threading.Lock()
+        self._users = 0
+
+    def __enter__(self) -> None:
+        with self._lock:
+            if self._users == 0:
+                self._limits = _thread_pools().limit(limits=1, user_api="blas")
+            self._users += 1
+
+    def __exit__(self, *exception: object) -> None:
+        with self._lock:
+            self._users -= 1
+            if self._users == 0:
+                self._limits.restore_original_limits()
+
+
+@cache
+def _thread_pools() -> Any:
+    import scipy.linalg  # noqa: F401  (its BLAS must be loaded before the pools are listed)
+    from threadpoolctl import ThreadpoolController
+
+    return ThreadpoolController()
+
+
+_serial_blas = _SerialBlas()
+
+
+@contextmanager
+def workers(n_jobs: int | None, progress: bool | None) -> Iterator[None]:
+    """Set the workers and the progress bar for every `parallel_map` inside the block."""
+    if n_jobs is not None and (not isinstance(n_jobs, int | np.integer) or n_jobs == 0):
+        raise CausalError(f"n_jobs= must be a number of workers, -1 or None, not {n_jobs!r}.")
+    token = _settings.set((n_jobs, progress))
+    try:
+        with _serial_blas:
+            yield
+    finally:
+        _settings.reset(token)
+
+
+def generator(seed: int, *task: int) -> np.random.Generator:
+    """The random stream of one task. Different seeds or tasks share no draws."""
+    return np.random.default_rng(np.random.SeedSequence(seed, spawn_key=task))
+
+
+def _run(function: Callable[..., Answer], task: object, *shared: object) -> Answer:
+    with workers(1, False):
+        return function(task, *shared)
+
+
+def parallel_map(
+    function: Callable[..., Answer], tasks: Sequence[Task], *shared: object, seconds: float, label: str
+) -> Iterator[Answer]:
+    """Yield `function(task, *shared)` for each task, in order.
+
+    `seconds` is a rough guess at the whole job on one core, and only decides whether threads pay.
+    Tasks return values and never write to `shared`, so joblib can also send them to other machines.
+    """
+    n_jobs, progress = _settings.get()
+    answers: Iterator[Answer]
+    if n_jobs == 1 or len(tasks) < 2 or (n_jobs is None and seconds < WORTH_THREADS):
+        answers = (_run(function, task, *shared) for task in tasks)
+    else:
+        from joblib import Parallel, delayed
+
+        pool = Parallel(n_jobs=n_jobs or -1, prefer="threads", return_as="generator")
+        answers = pool(delayed(_run)(function, task, *shared) for task in tasks)
+    watched = "ipykernel" in sys.modules or (sys.stderr is not None and sys.stderr.isatty())
+    if progress or (progress is None and watched):
+        from tqdm import tqdm
+
+        return iter(tqdm(answers, total=len(tasks), desc=label, delay=0 if progress else 2, leave=False))
+    return answers
