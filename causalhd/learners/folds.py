@@ -1,0 +1,28 @@
+"""Folds, for cross-validation and cross-fitting."""
+
+import numpy as np
+
+from causalhd.arrays import Array
+from causalhd.errors import CausalError, require_count
+from causalhd.solvers.sample import Sample
+
+
+def draw_folds(sample: Sample, count: int, rng: np.random.Generator, strata: Array | None = None) -> Array:
+    """A fold for each row of the sample, -1 elsewhere. Clusters stay whole, and strata are dealt evenly."""
+    require_count("folds", count, 2)
+    rows = sample.rows
+    units = np.arange(sample.n) if sample.clusters is None else np.unique(sample.clusters[rows], return_inverse=True)[1]
+    order = rng.permutation(units.max() + 1)
+    if len(order) < 2:
+        raise CausalError("Folds need at least two rows or clusters. Add data, or cluster at a finer level.")
+    if strata is not None:
+        # Strata are ranked by size and then by first row, so that their labels do not matter.
+        _, first, stratum, sizes = np.unique(strata[rows], return_index=True, return_inverse=True, return_counts=True)
+        rarest = np.full(len(order), len(sizes))
+        np.minimum.at(rarest, units, np.lexsort((first, sizes)).argsort()[stratum])
+        order = order[np.argsort(rarest[order], kind="stable")]
+    fold_of = np.empty(len(order), dtype=np.intp)
+    fold_of[order] = np.arange(len(order)) % count
+    folds = np.full(len(sample.x), -1)
+    folds[rows] = fold_of[units]
+    return folds

@@ -1,0 +1,76 @@
+"""Unpenalised linear and logistic fits on chosen columns."""
+
+from dataclasses import dataclass, replace
+from functools import cached_property
+
+import numpy as np
+
+from causalhd.arrays import Array
+from causalhd.solvers.engine import minimise
+from causalhd.solvers.losses import Logistic, expit
+from causalhd.solvers.newton import Newton, Unbounded
+from causalhd.solvers.penalty import Penalty
+from causalhd.solvers.projection import Projection
+from causalhd.solvers.sample import Sample
+
+
+@dataclass(frozen=True, eq=False)
+class Fit:
+    """A linear or logistic model in the columns `selected`. `index` covers every row of x."""
+
+    selected: Array
+    intercept: float
+    coef: Array
+    index: Array
+    logistic: bool = False
+    separated: bool = False  # the unpenalised logit had no optimum, so the coefficients are shrunken
+
+    @cached_property
+    def fitted(self) -> Array:
+        return expit(self.index) if self.logistic else self.index
+
+
+def is_constant_on(sample: Sample, y: Array) -> bool:
+    return bool(np.ptp(y[sample.rows]) == 0)
+
+
+def constant_fit(sample: Sample, y: Array) -> Fit:
+    """For a response that does not vary on the sample, as with one-sided compliance."""
+    level = float(y[sample.rows[0]])
+    return Fit(np.empty(0, np.intp), level, np.empty(0), np.full(len(y), level))
+
+
+def projection_on(sample: Sample, columns: Array) -> Projection:
+    return Projection(sample.x[:, columns], sample.shares)
+
+
+def least_squares(sample: Sample, y: Array, columns: Array) -> Fit:
+    projection = projection_on(sample, columns)
+    return Fit(columns, *projection.coefficients(y), projection.fitted(y))
+
+
+def logit(sample: Sample, y: Array, columns: Array, ridge: float = 0.0) -> Fit:
+    """Raises `Unbounded` if the columns separate the classes. `ridge` is on the summed loss."""
+    if is_constant_on(sample, y):
+        return constant_fit(sample, y)
+    projection = projection_on(sample, columns)
+    # Without a ridge, orthonormal columns give the same fit and make Newton's steps well conditioned.
+    x = sample.x[:, columns] if ridge else projection.basis[:, 1:]
+    problem = Newton(Sample(x, sample.shares), Logistic(y))
+    try:
+        minimise(problem, Penalty(np.zeros(x.shape[1]), ridge / sample.n))
+    except Unbounded:
+        coef = np.zeros(sample.p)
+        coef[columns] = projection.coefficients(problem.index)[1]
+        raise Unbounded(coef) from None
+    return Fit(columns, *projection.coefficients(problem.index), problem.index, logistic=True)
+
+
+def refit(sample: Sample, y: Array, columns: Array, logistic: bool) -> Fit:
+    """An outcome model. Columns that separate a 0/1 outcome do no harm, so a unit ridge then settles the logit."""
+    if not logistic:
+        return least_squares(sample, y, columns)
+    try:
+        return logit(sample, y, columns)
+    except Unbounded:
+        return replace(logit(sample, y, columns, ridge=1.0), separated=True)

@@ -1,0 +1,109 @@
+"""Weighted rows of one matrix, with their covariances cached."""
+
+from functools import cached_property
+
+import numpy as np
+
+from causalhd.arrays import Array
+from causalhd.solvers import passes
+
+
+class Sample:
+    """Some rows of `x`, held as weights that are zero elsewhere, so an arm or a fold costs no copy.
+
+    The columns of `x` should be roughly centred with unit scale. Every vector passed in or returned has
+    an entry for each row of `x`: a fit on the sample predicts the other rows for free.
+    """
+
+    def __init__(self, x: Array, weights: Array | None = None, clusters: Array | None = None) -> None:
+        self.x = np.require(x, float, ["F", "W"])
+        weights = np.ones(len(x)) if weights is None else weights
+        self.rows = np.flatnonzero(weights)
+        self.n, self.p = len(self.rows), x.shape[1]
+        self.shares = weights / weights.sum()  # `shares @ v` is the sample's mean of v
+        self.clusters = clusters
+        self._slot = np.full(self.p, -1)
+        self._cache = np.empty((0, self.p))
+        self._cached = 0
+
+    def within(self, weights: Array) -> "Sample":
+        """The rows picked by a mask, or reweighted by non-negative numbers."""
+        return Sample(self.x, self.shares * weights, self.clusters)
+
+    @cached_property
+    def mean(self) -> Array:
+        return self.shares @ self.x
+
+    @cached_property
+    def sd(self) -> Array:
+        """With divisor n, and exactly 0 for a column that is constant on these rows."""
+        if self._cached == self.p:
+            variance = self._cache[self._slot, np.arange(self.p)]
+        else:
+            variance = passes.centred_squares(self.x, self.mean, self.shares)
+        return np.sqrt(np.where(variance > 1e-13 * (1 + self.mean**2), variance, 0.0))
+
+    def centred(self, values: Array) -> Array:
+        return values - self.shares @ values
+
+    def spread(self, values: Array) -> float:
+        """The standard deviation of a vector."""
+        return float(np.sqrt(self.shares @ self.centred(values) ** 2))
+
+    def cross(self, values: Array) -> Array:
+        """The covariance of each column with a vector (p), or with each column of a matrix (k x p)."""
+        return (self.centred(values).T * self.shares) @ self.x
+
+    def loadings(self, residual: Array) -> Array:
+        """The standard deviation of each column's score, times root n: sqrt(E x^2 e^2), by cluster if any."""
+        score = self.shares * residual
+        if self.clusters is None:
+            return np.sqrt(self.n * passes.centred_squares(self.x, self.mean, score**2))
+        return np.sqrt(self.n * passes.cluster_squares(self.x, self.mean, score, self.clusters))
+
+    def covariances(self, columns: Array) -> Array:
+        """Rows of the covariance matrix. Each is computed once, in a batch with the others asked for."""
+        new = columns[self._slot[columns] < 0]
+        if len(new) and self._whole_is_small and 4 * (self._cached + len(new)) > self.p:
+            self.whole_covariance()
+        elif len(new):
+            if self._cached + len(new) > len(self._cache):
+                room = np.empty((min(self.p, 2 * self._cached + len(new)) - self._cached, self.p))
+                self._cache = np.vstack([self._cache[: self._cached], room])
+            self._slot[new] = np.arange(self._cached, self._cached + len(new))
+            self._cache[self._cached : self._cached + len(new)] = self.cross(self.x[:, new])
+            self._cached += len(new)
+        return self._cache[self._slot[columns]]
+
+    @property
+    def _whole_is_small(self) -> bool:
+        return self.p <= min(1000, 4 * self.n)
+
+    def whole_covariance(self) -> Array:
+        """All p x p covariances by one symmetric product, for callers that will need most of them."""
+        if self._cached < self.p or (np.diff(self._slot) < 0).any():
+            self._hold(self._products(self.rows))
+        return self._cache
+
+    def _products(self, rows: Array) -> Array:
+        return passes.products(self.x, np.arange(self.p), self.mean, rows, self.shares[rows])
+
+    def _hold(self, covariance: Array) -> None:
+        self._cache, self._slot, self._cached = covariance, np.arange(self.p), self.p
+
+    def training_samples(self, folds: Array, *, covariances: bool) -> list["Sample"]:
+        """The sample less each fold in turn. With `covariances`, each gets the total less its fold's part."""
+        labels = np.unique(folds[self.rows])
+        samples = [self.within(folds != label) for label in labels]
+        for sample, mean in zip(samples, np.array([sample.shares for sample in samples]) @ self.x):
+            sample.mean = mean
+        if covariances and self._whole_is_small:
+            parts = [self._products(self.rows[folds[self.rows] == label]) for label in labels]
+            self._hold(sum(parts[1:], parts[0].copy()))
+            for sample, part in zip(samples, parts):
+                shift = sample.mean - self.mean
+                np.subtract(self._cache, part, out=part)
+                part /= self.shares[sample.rows].sum()
+                part -= np.outer(shift, shift)
+                sample._hold(part)
+        return samples
