@@ -1,0 +1,200 @@
+"""`fit`: build the design, check it against the method, run the method, wrap its estimate."""
+
+import inspect
+from collections.abc import Mapping
+from dataclasses import dataclass, replace
+from typing import Any
+
+import numpy as np
+import pandas as pd
+
+from causalhd.design import Design
+from causalhd.design.build import build_design
+from causalhd.design.request import Request
+from causalhd.design.sizes import require_enough
+from causalhd.design.table import Table
+from causalhd.errors import CausalError, listing, nearest, require_count
+from causalhd.methods import load
+from causalhd.overlap import check_overlap, require_effective_sizes, rows_to_trim
+from causalhd.parallel import workers
+from causalhd.registry import REGISTRY, Method
+from causalhd.results import Results, Run
+from causalhd.scores.checks import refuse_reproduced_roles
+
+
+def fit(
+    formula: str,
+    data: Any,
+    method: str,
+    *,
+    estimand: str | None = None,
+    cluster: str | None = None,
+    weights: str | None = None,
+    keep: str | None = None,
+    absorb: str | None = None,
+    treated: object = None,
+    trim: float | None = None,
+    missing: str | None = None,
+    propensity: float | str | None = None,
+    published: bool = False,
+    seed: int = 0,
+    n_jobs: int | None = None,
+    progress: bool | None = None,
+    **options: Any,
+) -> Results:
+    """Estimate a treatment effect.
+
+    Args:
+        formula: `"y ~ d | x1 + x2"`, with instruments after a second bar. `.` is every column without
+            another role. A formula is code: never take one from someone you do not trust.
+        data: A pandas or polars frame, an Arrow table or a dict of arrays. It is never changed.
+        method: A name from `methods()`.
+        estimand: "ate", "att", "atc", "overlap", "late", "latt", "qte", "lqte" or "coefficient". By default
+            the first of these that the method and the formula allow.
+        cluster: The column whose groups were sampled, or assigned, together.
+        weights: The column of sampling weights.
+        keep: Controls that are never penalised or dropped, as in `"x1 + C(year)"`.
+        absorb: Fixed effects, as in `"firm + year"`.
+        treated: The level of the treatment that counts as treated.
+        trim: Drop rows whose propensity is within `trim` of 0 or 1 (for the ATT, of 1), then fit.
+        missing: "drop" or "raise". By default incomplete rows are dropped unless they are the majority.
+        propensity: A known probability of assignment: a number or a column.
+        published: Use the paper's settings, where the defaults depart from them for better coverage.
+        seed: For folds and subsamples.
+        n_jobs: Workers; by default all cores when the job is large enough to gain. It never changes the answer.
+        progress: Show a progress bar; by default after two seconds in a terminal or notebook.
+        **options: The method's own; `methods(name)` describes them.
+
+    Raises:
+        CausalError: Whenever the answer could not be trusted. The message names the cause and a remedy.
+    """
+    request = Request(formula, cluster, weights, keep, absorb, treated, missing, propensity)
+    call = Call.checked(method, request, estimand, trim, published, seed, options)
+    with workers(n_jobs, progress):
+        table = Table(data)
+        return call.run(build_design(call.request, table), table)
+
+
+def find_method(name: object) -> Method:
+    load()
+    if not isinstance(name, str) or name not in REGISTRY:
+        raise CausalError(f"There is no method {name!r}.{nearest(name, REGISTRY)} methods() lists them all.")
+    return REGISTRY[name]
+
+
+@dataclass(frozen=True)
+class Call:
+    """The arguments of one fit, checked as far as they can be without the data."""
+
+    method: Method
+    request: Request
+    estimand: str | None
+    trim: float | None
+    published: bool
+    seed: int
+    chosen: dict[str, Any]
+    options: dict[str, Any]
+
+    @classmethod
+    def checked(
+        cls,
+        name: str,
+        request: Request,
+        estimand: str | None,
+        trim: float | None,
+        published: bool,
+        seed: int,
+        chosen: Mapping[str, Any],
+    ) -> "Call":
+        method = find_method(name)
+        require_count("seed", seed, 0)
+        if not isinstance(published, bool | np.bool_):
+            raise CausalError(f"published= must be True or False, not {published!r}.")
+        options = method.settings(chosen, published)
+        features = ("cluster", "weights", "keep", "absorb", "propensity")
+        method.require_features(feature for feature in features if getattr(request, feature) is not None)
+        # A lone number, as in folds=5, is an ordinary option.
+        per_row = {k: v for k, v in options.items() if k in method.per_row and (isinstance(v, str) or np.ndim(v))}
+        request = replace(request, per_row=per_row, incomplete_controls="missing controls" in method.supports)
+        estimand = estimand.lower() if isinstance(estimand, str) else estimand
+        return cls(method, request, estimand, trim, published, seed, dict(chosen), options)
+
+    def run(self, design: Design, table: Table) -> Results:
+        method, notes, overlap = self.method, list[str](), None
+        estimand = method.estimand_for(design, self.estimand)
+        has_arms = method.unconfounded and bool(design.assignment.levels)
+        if (self.trim is not None or design.propensity is not None) and not (has_arms or not method.unconfounded):
+            raise CausalError(f"trim= and propensity= need arms, and {design.assignment.name!r} has none.")
+        if design.propensity is not None and design.assignment.kind != "binary":
+            raise CausalError(f"propensity= is for two arms, and {design.assignment.name!r} has more.")
+        if method.unconfounded:
+            require_enough(design)
+        if self.trim is not None:
+            design, notes = self._trimmed(design, table, estimand)
+        if method.unconfounded:
+            refuse_reproduced_roles(design)
+        if has_arms:
+            overlap = check_overlap(design, estimand)
+            notes += overlap.notes
+        if method.unconfounded and design.p == 0 and not design.absorbed.rank:
+            notes.append("There are no controls, so the comparison is unadjusted.")
+        estimate = method.run(design, estimand, self.seed, self.options)
+        if has_arms and estimand != "coefficient":
+            require_effective_sizes(design, design.weights if estimate.weights is None else estimate.weights)
+        options, chosen = (
+            {k: v for k, v in given.items() if k not in design.per_row} for given in (self.options, self.chosen)
+        )
+        run = Run(
+            self.request.formula,
+            method.name,
+            method.title,
+            estimand,
+            self.published,
+            options,
+            chosen,
+            self.seed,
+            overlap,
+            notes,
+        )
+        return Results.of(design, estimate, run)
+
+    def _trimmed(self, design: Design, table: Table, estimand: str) -> tuple[Design, list[str]]:
+        assert self.trim is not None
+        if not self.method.unconfounded:
+            raise CausalError(f"{self.method.name} does not take trim=, which is for methods that adjust for controls.")
+        dropped, part = rows_to_trim(design, estimand, self.trim), design.assignment
+        counts = np.bincount(part.arm[dropped], minlength=len(part.levels))
+        by_arm = listing(f"{count:,} with {part.name} = {level}" for count, level in zip(counts, part.levels))
+        found = f"trim={self.trim:g} dropped {dropped.sum():,} of {design.n:,} rows ({by_arm})."
+        if (counts == np.bincount(part.arm)).any():
+            raise CausalError(f"{found} That empties an arm: use a smaller trim=, or fewer controls.")
+        if dropped.any():
+            design = build_design(self.request, table, design.rows[dropped])
+            require_enough(design, where=" after trimming")
+        return design, [found + " The effect is for the population that remains." * bool(dropped.any())]
+
+
+class Help(str):
+    """Text that shows as itself at a prompt."""
+
+    def __repr__(self) -> str:
+        return str(self)
+
+
+def methods(name: str | None = None) -> Any:
+    """A data frame of every method; or, given a name, help on that method and its options."""
+    load()
+    if name is not None:
+        method = find_method(name)
+        defaults = [k if v is inspect.Parameter.empty else f"{k}={v!r}" for k, v in method.options.items()]
+        published = [f"{k}={v!r}" for k, v in method.preset.items()]
+        lines = [
+            f"{method.name}: {method.title}. {method.citation}",
+            inspect.getdoc(method.function) or "",
+            f"Defaults: {listing(defaults, 99) or 'no options'}",
+            f"published=True sets: {listing(published, 99) or 'nothing'}",
+        ]
+        return Help("\n\n".join(lines))
+    fields = ("estimands", "treatments", "instrument", "supports", "use_when", "citation")
+    rows = {name: [getattr(method, field) for field in fields] for name, method in sorted(REGISTRY.items())}
+    return pd.DataFrame.from_dict(rows, orient="index", columns=fields).rename_axis("method")

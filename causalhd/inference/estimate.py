@@ -1,0 +1,117 @@
+"""What a method returns."""
+
+from collections.abc import Callable, Sequence
+from dataclasses import dataclass, field, replace
+from typing import Any, cast
+
+import numpy as np
+
+from causalhd.arrays import Array
+from causalhd.inference.anderson_rubin import AndersonRubin
+
+
+@dataclass(frozen=True)
+class Riesz:
+    """What a sensitivity analysis needs of one effect, row by row and without sampling weights."""
+
+    residual: Array  # of the outcome model
+    representer: Array  # the weight that the estimate puts on that residual
+    evaluated: Array  # the estimand's functional applied to the representer
+
+
+@dataclass(frozen=True, eq=False)
+class Estimate:
+    """Effects with their influence values or covariance; with neither, there is no interval.
+
+    Row-wise arrays follow the rows of the `Design`.
+
+    Attributes:
+        params: k effects, the headline first.
+        influence: n x k, already times the sampling weights; the error is about their mean.
+        labels: of the effects; by default the treatment's.
+        covariance: k x k, for a method whose variance is not that of a score.
+        df: of Student's t, if not the clusters less one.
+        slope: how much each row counts in the estimand, sampling weights included (n, or n x k). Give it
+            only if `influence` is that of an orthogonal score, since it also enables `group_effects`.
+        jackknifed: the influence values come from residuals with their whole cluster left out.
+        shift: how far a bias correction moved each effect. Half of it is added to the error.
+        draws: bootstrap draws of `params`, for joint bands.
+        weak: the test to invert in place of the Wald test, when a first stage is weak.
+        arm_means: each arm's mean in the target population, if the effects are their contrasts.
+        weights: each row's weight within its arm, with sampling weights, on any scale.
+        final_weights: the same after the regression adjustment and top-up, if there are any.
+        riesz: for `sensitivity`.
+        predict: picklable; maps new rows on the scale of `Design.x`, or None, to conditional effects.
+        facts: short label-value pairs for the head of the summary.
+        notes: sentences for its foot.
+        details: whatever else a user may want, by name.
+    """
+
+    params: Array
+    influence: Array | None = None
+    labels: Sequence[str] | None = None
+    covariance: Array | None = None
+    df: float | None = None
+    slope: Array | None = None
+    jackknifed: bool = False
+    shift: Array | None = None
+    draws: Array | None = None
+    weak: AndersonRubin | None = None
+    arm_means: "Estimate | None" = None
+    weights: Array | None = None
+    final_weights: Array | None = None
+    riesz: Riesz | None = None
+    predict: Callable[[Array | None], Array] | None = None
+    facts: dict[str, str] = field(default_factory=dict)
+    notes: Sequence[str] = ()
+    details: dict[str, Any] = field(default_factory=dict)
+
+    def __post_init__(self) -> None:
+        """One effect may be given as a number and a vector."""
+        k = np.size(self.params)
+        for name, shape in (
+            ("params", (k,)),
+            ("shift", (k,)),
+            ("influence", (-1, k)),
+            ("covariance", (k, k)),
+        ):
+            if (value := getattr(self, name)) is not None:
+                object.__setattr__(self, name, np.asarray(value, dtype=float).reshape(shape))
+
+    def combined(self, matrix: Array, labels: Sequence[str] | None = None) -> "Estimate":
+        """The estimate of `matrix @ params`; with a Jacobian, its errors by the delta method."""
+        return replace(
+            self,
+            params=matrix @ self.params,
+            labels=labels,
+            influence=None if self.influence is None else self.influence @ matrix.T,
+            covariance=None if self.covariance is None else matrix @ self.covariance @ matrix.T,
+            shift=None if self.shift is None else matrix @ self.shift,
+            draws=None if self.draws is None else self.draws @ matrix.T,
+        )
+
+    def described(self, notes: Sequence[str] = (), facts: dict[str, str] | None = None, **details: Any) -> "Estimate":
+        """The same estimate with more notes, facts and details."""
+        return replace(
+            self,
+            notes=(*self.notes, *notes),
+            facts=self.facts | (facts or {}),
+            details=self.details | details,
+        )
+
+
+def side_by_side(estimates: list[Estimate]) -> Estimate:
+    """Separate estimates on the same rows as one, with their covariances."""
+    if len(estimates) == 1:
+        return estimates[0]
+
+    def joined(parts: list[Array | None], join: Callable[[list[Array]], Array]) -> Array | None:
+        return None if any(part is None for part in parts) else join(cast(list[Array], parts))
+
+    return Estimate(
+        np.concatenate([estimate.params for estimate in estimates]),
+        joined([estimate.influence for estimate in estimates], np.column_stack),
+        slope=joined([estimate.slope for estimate in estimates], np.column_stack),
+        shift=joined([estimate.shift for estimate in estimates], np.concatenate),
+        jackknifed=all(estimate.jackknifed for estimate in estimates),
+    )

@@ -1,0 +1,1 @@
+"""Textbook estimators for few controls: least squares in each arm and a logit propensity."""

@@ -1,0 +1,54 @@
+"""Inverse probability weighting."""
+
+from dataclasses import replace
+
+import numpy as np
+
+from causalhd.design import Design
+from causalhd.inference import Estimate
+from causalhd.methods.classical.stacking import fit_logit, propensity_influence
+from causalhd.registry import register
+from causalhd.scores.doubly_robust import contrasts
+from causalhd.scores.propensity import Arms
+
+
+@register(
+    "ipw",
+    title="Inverse probability weighting",
+    estimands=("ate", "att", "atc"),
+    supports=("cluster", "weights", "keep", "propensity"),
+    published={"leverage_correction": False},
+    use_when="Few controls, good overlap, and you trust a logit for the treatment or know the propensity.",
+    citation="Rosenbaum and Rubin (1983)",
+)
+def ipw(
+    design: Design,
+    *,
+    estimand: str,
+    normalize: bool = True,
+    clip: float = 0.0,
+    leverage_correction: bool = True,
+) -> Estimate:
+    """Weight each arm by its inverse logit propensity. The error allows for estimating the logit.
+
+    Args:
+        normalize: Scale each arm's weights to sum to 1. Without it the answer depends on the outcome's origin.
+        clip: The least probability that a weight divides by. With no outcome model to repair it, any
+            bound is a bias, so there is none by default.
+        leverage_correction: Inflate each row's influence by its share of its arm's weight.
+    """
+    arms = Arms.of(design, estimand)
+    model = fit_logit(design, arms, clip)
+    weights = arms.normalised(model.weighting.weights) if normalize else model.weighting.weights
+    by_arm = weights[:, None] * (arms.arm[:, None] == np.arange(2))
+    means = design.y @ by_arm
+    terms = by_arm * (design.y[:, None] - means * normalize)
+    influence = design.n * terms + propensity_influence(design, arms, model, terms)
+    if not normalize:
+        influence -= design.n * np.outer(arms.target_shares, means)
+    if leverage_correction:
+        influence /= (
+            1 - np.minimum(arms.normalised(weights) + (model.tangent.leverage if model.tangent else 0), 0.9)[:, None]
+        )
+    effect = replace(contrasts(Estimate(means, influence)), weights=weights)
+    return effect.described(model.weighting.notes, propensity=design.on_index(model.probability))

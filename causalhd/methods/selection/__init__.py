@@ -1,0 +1,1 @@
+"""Estimators that select controls with the lasso, or learn nuisances out of fold."""

@@ -1,0 +1,91 @@
+"""Post-double-selection."""
+
+from collections.abc import Iterator
+from typing import Literal
+
+import numpy as np
+
+from causalhd.arrays import Array
+from causalhd.design import Design
+from causalhd.design.columns import standardise
+from causalhd.inference.estimate import Estimate, side_by_side
+from causalhd.learners.plug_in import PlugIn, plug_in_lasso
+from causalhd.learners.samples import whole_sample
+from causalhd.registry import register
+from causalhd.scores.linear import Regression, Variance, coefficients, regress
+from causalhd.scores.reporting import with_selection
+from causalhd.solvers.sample import Sample
+
+FEW_TARGETS = 5
+
+
+@register(
+    "double_selection",
+    title="Post-double-selection lasso",
+    estimands=("coefficient",),
+    treatments=("binary", "categorical", "continuous", "several"),
+    supports=("cluster", "weights", "keep", "absorb"),
+    published={"c": 1.1, "variance": "hdm", "targets": "separate"},
+    use_when="Many controls of which few matter, and one constant effect of any kind of treatment.",
+    citation="Belloni, Chernozhukov and Hansen (2014)",
+)
+def double_selection(
+    design: Design,
+    *,
+    c: float = 0.8,
+    gamma: float | None = None,
+    post: bool = True,
+    max_rounds: int = 15,
+    targets: Literal["joint", "separate"] | None = None,
+    variance: Variance | None = None,
+    top_up: bool = True,
+    small_sample: bool = True,
+) -> Estimate:
+    """Least squares on the treatment and the controls that predict either it or the outcome.
+
+    Args:
+        c: The plug-in penalty's constant.
+        gamma: Its tail probability; 0.1 / log(n) by default.
+        post: Take the penalty's loadings from refitted residuals.
+        max_rounds: The most updates of those loadings.
+        targets: With several treatments, "joint" fits them in one regression (the default up to five) and
+            "separate" fits each with the others as candidate controls. Arms of a factor are always joint.
+        variance: "hc3" (the default), "hc1", or the factor of R's hdm.
+        top_up: Rebalance the controls that were not selected.
+        small_sample: False makes "hc1" the default, and gives clusters the plain sandwich.
+    """
+    rule, part = PlugIn(c, gamma, post, max_rounds), design.treatment
+    variance = variance or ("hc3" if small_sample else "hc1")
+    count = len(part.labels)
+    has_arms = part.kind == "categorical" or any(" - " in label for label in part.labels)
+    if count > 1 and not has_arms and (targets == "separate" or (targets is None and count > FEW_TARGETS)):
+        fits, selected = _separately(design, rule)
+    else:
+        # The first arm's indicator too, so that the reference level does not matter.
+        first = [1 - part.columns.sum(axis=1)] if part.kind == "categorical" else []
+        selected = _union(whole_sample(design), [design.y, *part.columns.T, *first], rule, design.kept)
+        fits = iter([regress(design, part.columns, selected)])
+    estimate = side_by_side([coefficients(design, fit, variance, top_up=top_up) for fit in fits])
+    return with_selection(estimate, design, selected)
+
+
+def _union(sample: Sample, responses: list[Array], rule: PlugIn, kept: Array, excluded: Array | None = None) -> Array:
+    fits = [plug_in_lasso(sample, values, rule, kept=kept, excluded=excluded) for values in responses]
+    return np.unique(np.concatenate([fit.selected for fit in fits]))
+
+
+def _separately(design: Design, rule: PlugIn) -> tuple[Iterator[Regression], Array]:
+    """A regression for each treatment, in which the others compete with the controls."""
+    treatments, p = design.treatment.columns, design.p
+    x = np.asfortranarray(np.hstack([design.x, treatments]))
+    standardise(x[:, p:], design.weights)
+    sample, kept = (
+        Sample(x, design.weights, design.clusters),
+        np.append(design.kept, [False] * treatments.shape[1]),
+    )
+    sets = [
+        _union(sample, [design.y, values], rule, kept, np.arange(sample.p) == p + k)
+        for k, values in enumerate(treatments.T)
+    ]
+    fits = (regress(design, treatments[:, [k]], s[s < p], x[:, s[s >= p]]) for k, s in enumerate(sets))
+    return fits, np.unique(np.concatenate([s[s < p] for s in sets]))

@@ -1,0 +1,54 @@
+"""Partialling-out with the plug-in lasso."""
+
+from dataclasses import replace
+
+import numpy as np
+
+from causalhd.design import Design
+from causalhd.inference import Estimate
+from causalhd.learners.plug_in import PlugIn, plug_in_lasso
+from causalhd.learners.samples import whole_sample
+from causalhd.registry import register
+from causalhd.scores.linear import coefficients, partialled_out, regress
+from causalhd.scores.reporting import with_selection
+
+
+@register(
+    "partialling_out",
+    title="Partialling-out lasso",
+    estimands=("coefficient",),
+    treatments=("binary", "continuous"),
+    supports=("cluster", "weights", "keep", "absorb"),
+    published={"c": 1.1},
+    use_when="As double_selection, when you want the residual-on-residual form.",
+    citation="Chernozhukov, Hansen and Spindler (2015)",
+)
+def partialling_out(
+    design: Design,
+    *,
+    c: float = 0.8,
+    gamma: float | None = None,
+    post: bool = True,
+    max_rounds: int = 15,
+    top_up: bool = True,
+) -> Estimate:
+    """Regress the outcome's post-lasso residual on the treatment's.
+
+    Args:
+        c: The plug-in penalty's constant.
+        gamma: Its tail probability; 0.1 / log(n) by default.
+        post: Use refitted residuals rather than the lasso's own.
+        max_rounds: The most updates of the penalty's loadings.
+        top_up: Remove what the controls of either equation, and then the unselected ones, still explain.
+            The estimate is then that of `double_selection`.
+    """
+    sample, rule = whole_sample(design), PlugIn(c, gamma, post, max_rounds)
+    outcome, treatment = (plug_in_lasso(sample, v, rule, kept=design.kept) for v in (design.y, design.d))
+    selected = np.union1d(outcome.selected, treatment.selected)
+    union = regress(design, design.treatment.columns, selected)  # refuses a treatment that they reproduce
+    if top_up:
+        return with_selection(coefficients(design, union, "hc3", top_up=True), design, selected)
+    estimate = partialled_out(design.y - outcome.fitted, design.d - treatment.fitted, design.weights)
+    assert estimate.influence is not None
+    absorbed = np.sqrt(design.n / (design.n - design.absorbed.unnested_rank))
+    return with_selection(replace(estimate, influence=estimate.influence * absorbed), design, selected)

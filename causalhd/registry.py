@@ -1,0 +1,254 @@
+"""What each method declares about itself. Refusals, help and the contract tests all read it."""
+
+import inspect
+from collections.abc import Callable, Iterable, Mapping, Sequence
+from dataclasses import dataclass, field
+from functools import cached_property
+from types import UnionType
+from typing import Any, Literal, TypeVar, Union, get_args, get_origin, get_type_hints
+
+import numpy as np
+
+from causalhd.design import Design
+from causalhd.errors import CausalError, listing, nearest
+from causalhd.inference import Estimate
+
+F = TypeVar("F", bound=Callable[..., Estimate])
+
+ESTIMANDS = {
+    "ate": "the average effect in the whole population",
+    "att": "the average effect on the treated",
+    "atc": "the average effect on the untreated",
+    "overlap": "the average effect, weighted towards rows that could be in either arm",
+    "late": "the average effect on compliers, whose treatment the instrument changes",
+    "latt": "the average effect on treated compliers",
+    "qte": "the difference between the quantiles of the treated and untreated outcomes",
+    "lqte": "the difference between those quantiles among compliers",
+    "coefficient": "a constant effect; if effects vary, their average weighted by the treatment's variance "
+    "given the controls, which is not the ATE",
+}
+NEED_INSTRUMENT = ("late", "latt", "lqte")
+KINDS = {
+    "binary": "a binary treatment",
+    "categorical": "several arms",
+    "continuous": "a continuous treatment",
+    "several": "several treatments",
+}
+FEATURES = ("cluster", "weights", "keep", "absorb", "propensity", "missing controls")
+SUPPLIED = ("estimand", "seed")  # `fit` passes these to the methods that name them
+_PUBLISHED = {"top_up": False, "small_sample": False}
+
+
+@dataclass(frozen=True, eq=False)
+class Method:
+    """A registry entry; `register` explains the fields."""
+
+    name: str
+    function: Callable[..., Estimate]
+    title: str
+    estimands: tuple[str, ...]
+    treatments: tuple[str, ...]
+    supports: tuple[str, ...]
+    instrument: Literal["never", "optional", "required"]
+    unconfounded: bool
+    per_row: tuple[str, ...]
+    published: Mapping[str, Any] = field(repr=False)
+    use_when: str
+    citation: str
+
+    @cached_property
+    def parameters(self) -> dict[str, Any]:
+        """The function's parameters after the design, with their defaults."""
+        return {name: p.default for name, p in list(inspect.signature(self.function).parameters.items())[1:]}
+
+    @cached_property
+    def options(self) -> dict[str, Any]:
+        """What users may set, with the defaults. `small_sample` belongs to every method that takes clusters."""
+        shared = {"small_sample": True} if "cluster" in self.supports else {}
+        return shared | {name: default for name, default in self.parameters.items() if name not in SUPPLIED}
+
+    @property
+    def preset(self) -> dict[str, Any]:
+        """What `published=True` sets."""
+        return {name: value for name, value in (_PUBLISHED | dict(self.published)).items() if name in self.options}
+
+    @cached_property
+    def _hints(self) -> dict[str, Any]:
+        return {"small_sample": bool} | get_type_hints(self.function)
+
+    def check_options(self, options: Mapping[str, Any]) -> None:
+        for name, value in options.items():
+            if name not in self.options:
+                others = [method.name for method in REGISTRY.values() if name in method.options]
+                hint = f" It belongs to {listing(others)}." if others else nearest(name, [*self.options, *_FIT])
+                raise CausalError(
+                    f"{self.name} has no option {name!r}.{hint} Its options are: {listing(self.options, 99) or 'none'}."
+                )
+            _check_choice(name, value, self._hints.get(name))
+
+    def settings(self, options: Mapping[str, Any], published: bool) -> dict[str, Any]:
+        """The options to run with. An explicit one overrides the published value."""
+        self.check_options(options)
+        for name, default in self.options.items():
+            if default is inspect.Parameter.empty and options.get(name) is None:
+                raise CausalError(f"{self.name} needs {name}=. See methods({self.name!r}).")
+        return (self.preset if published else {}) | dict(options)
+
+    def run(self, design: Design, estimand: str, seed: int, options: Mapping[str, Any]) -> Estimate:
+        offered = dict(options) | design.per_row | {"estimand": estimand, "seed": seed}
+        estimate = self.function(design, **{k: v for k, v in offered.items() if k in self.parameters})
+        if not isinstance(estimate, Estimate):
+            raise CausalError(f"The method {self.name} must return an Estimate, not {type(estimate).__name__}.")
+        if estimate.influence is not None and len(estimate.influence) != design.n:
+            raise CausalError(f"The method {self.name} must return an influence value for each of {design.n} rows.")
+        return estimate
+
+    def require_features(self, used: Iterable[str]) -> None:
+        for feature in used:
+            if feature not in self.supports:
+                others = [method.name for method in REGISTRY.values() if feature in method.supports]
+                raise CausalError(f"{self.name} does not take {feature}=. These do: {listing(others, 99)}.")
+
+    def estimand_for(self, design: Design, estimand: str | None) -> str:
+        """The estimand asked for, or the default for this design; a refusal names methods that would work."""
+        if estimand is not None and estimand not in ESTIMANDS:
+            raise CausalError(f"There is no estimand {estimand!r}.{nearest(estimand, ESTIMANDS)}")
+        if obstacle := self.obstacle(design, estimand):
+            others = [method.name for method in REGISTRY.values() if method.serves_instead(self, design, estimand)]
+            raise CausalError(f"{self.name} {obstacle}." + f" These would work: {listing(others, 99)}." * bool(others))
+        estimand = estimand or self.estimands_for(design)[0]
+        part = design.treatment
+        unoriented = part.treated is None and part.levels and (estimand != "atc" or part.kind == "binary")
+        if (estimand in ("att", "atc", "latt") and unoriented) and self.unconfounded:
+            raise CausalError(
+                f"The {estimand.upper()} depends on which level of {part.name!r} is the treated one. "
+                f"Name it, as in treated={part.levels[-1]!r}."
+            )
+        return estimand
+
+    def serves_instead(self, other: "Method", design: Design, estimand: str | None) -> bool:
+        return (self.unconfounded or not other.unconfounded) and not self.obstacle(design, estimand)
+
+    def estimands_for(self, design: Design) -> list[str]:
+        """Those that this design allows, the default first."""
+        kind, instrument = design.treatment.kind, design.instrument
+        if not self.unconfounded:
+            return list(self.estimands)
+        if instrument is not None:
+            allowed = [*NEED_INSTRUMENT] if kind == instrument.kind == "binary" else []
+        elif kind == "binary":
+            allowed = ["ate", "att", "atc", "overlap", "qte"]
+        else:
+            allowed = ["ate", "att"] if kind == "categorical" else []
+        return [name for name in (*allowed, "coefficient") if name in self.estimands]
+
+    def obstacle(self, design: Design, estimand: str | None) -> str | None:
+        """Why the method cannot estimate this on the design, if it cannot."""
+        kind = design.treatment.kind
+        if kind not in self.treatments:
+            arms = f" (write C({design.treatment.name}) for arms)" if kind == "continuous" else ""
+            wanted = " or ".join(KINDS[name] for name in self.treatments)
+            return f"takes {wanted}, and {design.treatment.name!r} is {KINDS[kind]}{arms}"
+        if design.instrument is None and self.instrument == "required":
+            return "needs an instrument, as in 'y ~ d | x | z'"
+        if design.instrument is not None and self.instrument == "never":
+            return "takes no instrument"
+        possible = self.estimands_for(design)
+        if not possible:
+            return "needs a binary treatment and one binary instrument"
+        if estimand is not None and estimand not in possible:
+            return f"does not estimate the {estimand!r} for this formula, only: {listing(possible)}"
+        return None
+
+
+_FIT = (
+    "estimand",
+    "cluster",
+    "weights",
+    "keep",
+    "absorb",
+    "treated",
+    "trim",
+    "missing",
+    "propensity",
+    "published",
+    "seed",
+)
+REGISTRY: dict[str, Method] = {}
+
+
+def _check_choice(name: str, value: object, hint: Any) -> None:
+    """Enforce the annotations that list every allowed value: `bool`, `Literal` and None."""
+    choices: list[object] = []
+    for part in get_args(hint) if get_origin(hint) in (Union, UnionType) else (hint,):
+        if part is bool or part is type(None):
+            choices += [True, False] if part is bool else [None]
+        elif get_origin(part) is Literal:
+            choices += get_args(part)
+        else:
+            return
+    if not (value is None or np.isscalar(value)) or value not in choices:
+        hint = nearest(value, [choice for choice in choices if isinstance(choice, str)])
+        raise CausalError(f"{name}= must be one of {listing(map(repr, choices), 99)}, not {value!r}.{hint}")
+
+
+def register(
+    name: str,
+    *,
+    title: str | None = None,
+    estimands: Sequence[str] = ("ate",),
+    treatments: Sequence[str] = ("binary",),
+    supports: Sequence[str] = ("cluster",),
+    instrument: Literal["never", "optional", "required"] = "never",
+    unconfounded: bool = True,
+    per_row: Sequence[str] = (),
+    published: Mapping[str, Any] | None = None,
+    use_when: str = "",
+    citation: str = "",
+) -> Callable[[F], F]:
+    """Make `function(design, *, ...) -> Estimate` a method of `fit`.
+
+    Its keyword parameters are its options. It is also given `estimand` and `seed` if it names them.
+
+    Args:
+        name: What users pass as `method=`.
+        title: The heading of its summary.
+        estimands: Those it can estimate.
+        treatments: Of "binary", "categorical", "continuous" and "several".
+        supports: Of "cluster", "weights", "keep", "absorb", "propensity" and "missing controls".
+        instrument: Whether its formula has a third part.
+        unconfounded: It adjusts for the controls, so `fit` checks arm sizes and overlap.
+        per_row: Options that name a column or give a value for each row. They arrive as a Series in the
+            design's row order, and "." leaves their columns out.
+        published: The option values that `published=True` sets.
+        use_when: One sentence for `methods()`.
+        citation: Its source.
+    """
+    for kind, given, known in (
+        ("estimand", estimands, ESTIMANDS),
+        ("treatment", treatments, KINDS),
+        ("feature", supports, FEATURES),
+    ):
+        for unknown in set(given) - set(known):
+            raise CausalError(f"There is no {kind} {unknown!r}. Choose from {listing(known, 99)}.")
+
+    def decorate(function: F) -> F:
+        if name in REGISTRY and REGISTRY[name].function.__module__ != function.__module__:
+            raise CausalError(f"There is already a method {name!r}. Choose another name.")
+        REGISTRY[name] = Method(
+            name,
+            function,
+            title or name,
+            tuple(estimands),
+            tuple(treatments),
+            tuple(supports),
+            instrument,
+            unconfounded,
+            tuple(per_row),
+            dict(published or {}),
+            use_when,
+            citation,
+        )
+        return function
+
+    return decorate

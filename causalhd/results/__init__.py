@@ -1,0 +1,6 @@
+"""What `fit` returns. A family with verbs of its own adds a thin subclass in `families`."""
+
+from causalhd.results.effects import Effects
+from causalhd.results.results import Results, Run
+
+__all__ = ["Effects", "Results", "Run"]

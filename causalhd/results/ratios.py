@@ -1,0 +1,40 @@
+"""Risk and odds ratios of the arms' means."""
+
+from dataclasses import replace
+
+import numpy as np
+import pandas as pd
+
+from causalhd.arrays import Array
+from causalhd.errors import CausalError, listing
+from causalhd.results.effects import Effects
+
+
+class Ratios(Effects):
+    """Tests (against 1) and intervals are formed on the log scale."""
+
+    @property
+    def tvalues(self) -> pd.Series:
+        return np.log(self.params) * self.params / self.bse
+
+    def _limits(self, alpha: float, simultaneous: bool) -> Array:
+        ratio = self.estimate.params[:, None]
+        return ratio * np.exp(super()._limits(alpha, simultaneous) / ratio - 1)
+
+
+def ratios(means: Effects, kind: str, labels: list[str], binary_outcome: bool) -> Ratios:
+    """Each arm against the first."""
+    if kind not in ("risk", "odds"):
+        raise CausalError(f"A ratio is 'risk' or 'odds', not {kind!r}.")
+    if kind == "odds" and not binary_outcome:
+        raise CausalError("An odds ratio needs a 0/1 outcome. ratio('risk') gives the ratio of the means.")
+    mean = means.estimate.params
+    if mean.min() <= 0 or (kind == "odds" and mean.max() >= 1):
+        raise CausalError(f"The arms' means ({listing(mean.round(4))}) have no {kind} ratio. Report the difference.")
+    level = mean if kind == "risk" else mean / (1 - mean)
+    log_slope = 1 / mean if kind == "risk" else 1 / (mean * (1 - mean))
+    ratio = level[1:] / level[0]
+    jacobian = ratio[:, None] * np.column_stack([np.full(len(ratio), -log_slope[0]), np.diag(log_slope[1:])])
+    estimate = replace(means.estimate.combined(jacobian, labels), params=ratio)
+    title = "Odds ratio" if kind == "odds" else "Risk ratio" if binary_outcome else "Ratio of means"
+    return Ratios(estimate, means.sampling, title, ["Tests are against a ratio of 1, on the log scale."], means.seed)

@@ -1,0 +1,47 @@
+"""The contents of a summary, as plain text cells, and how numbers are written in it."""
+
+import math
+from collections.abc import Sequence
+from dataclasses import dataclass
+from typing import TYPE_CHECKING
+
+if TYPE_CHECKING:
+    from causalhd.results.summary import Summary
+
+
+@dataclass(frozen=True)
+class Block:
+    """One table. The first column holds labels, the others numbers."""
+
+    header: Sequence[str]
+    rows: Sequence[Sequence[str]]
+
+
+def summarise(title: str, facts: dict[str, str], blocks: Sequence[Block], notes: Sequence[str]) -> "Summary":
+    """statsmodels is slow to import, so it waits for the first summary."""
+    from causalhd.results.summary import Summary
+
+    return Summary(title, facts, blocks, notes)
+
+
+def number(value: float, unit: float = math.nan) -> str:
+    """With enough decimals to show three or four digits of `unit`, usually the standard error."""
+    if not math.isfinite(value):
+        return "" if math.isnan(value) else str(value)
+    unit = abs(unit) if math.isfinite(unit) and unit else abs(value) or 1
+    decimals = max(0, 2 - math.floor(math.log10(unit)))
+    decimals = max(decimals, 4 if unit < 1 else 3 if unit < 10 else 2 if unit < 1000 else 0)
+    text = f"{value:.{decimals}f}"
+    return text if len(text) <= 10 else f"{value:.3e}"
+
+
+def statistic(value: float) -> str:
+    return (
+        ""
+        if math.isnan(value)
+        else f"{value:.3f}"
+        if abs(value) < 1000
+        else f"{value:.0f}"
+        if abs(value) < 1e6
+        else f"{value:.0e}"
+    )

@@ -1,0 +1,175 @@
+"""The result of one fit."""
+
+import pickle
+from collections.abc import Sequence
+from dataclasses import dataclass, replace
+from types import SimpleNamespace
+from typing import Any, ClassVar
+
+import numpy as np
+import pandas as pd
+
+from causalhd.design import Design
+from causalhd.errors import CausalError, listing
+from causalhd.inference import Estimate
+from causalhd.inference.variance import Sampling
+from causalhd.overlap import Overlap, effective_sizes
+from causalhd.registry import ESTIMANDS
+from causalhd.results import families
+from causalhd.results.effects import Effects
+from causalhd.results.ratios import ratios
+
+
+@dataclass(frozen=True)
+class Run:
+    """What was asked for, and what `fit` found before the method ran."""
+
+    formula: str
+    method: str
+    title: str
+    estimand: str
+    published: bool
+    options: dict[str, Any]  # as the method got them, published values included
+    chosen: dict[str, Any]  # as the user gave them
+    seed: int
+    overlap: Overlap | None
+    notes: Sequence[str]
+
+    def __getstate__(self) -> dict[str, Any]:
+        """A lambda among the options must not stop a result from being saved."""
+        return self.__dict__ | {
+            name: {option: _storable(value) for option, value in getattr(self, name).items()}
+            for name in ("options", "chosen")
+        }
+
+
+def _storable(value: object) -> object:
+    try:
+        pickle.dumps(value)
+    except (pickle.PicklingError, AttributeError, TypeError):
+        return NotImplemented
+    return value
+
+
+class Results(Effects):
+    """The effects of one fit, with statsmodels' names.
+
+    Attributes:
+        method: The method that ran.
+        estimand: What it estimated.
+        nobs: The rows used.
+        notes: What the reader should know, as sentences.
+        details: What the method chose and found, by name.
+    """
+
+    _by_method: ClassVar[dict[str, type["Results"]]] = {}
+
+    def __init_subclass__(cls, methods: Sequence[str] = ()) -> None:
+        """`class Special(Results, methods=[...])` becomes the result of those methods."""
+        Results._by_method.update(dict.fromkeys(methods, cls))
+
+    @staticmethod
+    def of(design: Design, estimate: Estimate, run: Run) -> "Results":
+        families.load()
+        return Results._by_method.get(run.method, Results)(design, estimate, run)
+
+    def __init__(self, design: Design, estimate: Estimate, run: Run) -> None:
+        self.design, self.run = design, run
+        self.method, self.estimand, self.nobs = run.method, run.estimand, design.n
+        self.details = dict(estimate.details)
+        if run.overlap is not None:
+            self.details["unmatched_share"] = run.overlap.unmatched
+        labelled = replace(estimate, labels=design.treatment.labels if estimate.labels is None else estimate.labels)
+        sampling = Sampling(design.weights, design.clusters, run.options.get("small_sample", True))
+        notes = [self._what_was_estimated(), *estimate.notes, *design.notes, *run.notes]
+        if estimate.influence is None and estimate.covariance is None:
+            notes.insert(1, "This estimator has no valid standard error or interval.")
+        super().__init__(labelled, sampling, run.title, notes, run.seed)
+        if not np.isfinite(estimate.params).all() or len(self._labels) != len(estimate.params):
+            raise CausalError(f"{run.method} found no finite estimate for each effect. Try another method.")
+        if (estimate.influence is not None or estimate.covariance is not None) and not (
+            np.isfinite(self._errors).all() and (self._errors > 0).all()
+        ):
+            raise CausalError(
+                f"The standard error is zero or undefined: nothing in {design.outcome!r} is left unexplained. "
+                "Remove controls that the outcome is computed from."
+            )
+
+    def _what_was_estimated(self) -> str:
+        design = self.design
+        unit = " per unit" if design.treatment.kind == "continuous" and not design.absorbed.rank else ""
+        effect = f"The effect{unit} of {design.treatment.name} on {design.outcome} is {ESTIMANDS[self.estimand]}."
+        return f"{effect} It assumes that {self._assumption()}."
+
+    def _assumption(self) -> str:
+        design = self.design
+        given = " given the controls" if design.p or design.absorbed.rank else ""
+        only = f", and moves {design.outcome} only through {design.treatment.name}" if design.instrument else ""
+        return f"{design.assignment.name} is as good as random{given}{only}"
+
+    @property
+    def model(self) -> SimpleNamespace:
+        """The names that statsmodels' `summary_col` reads."""
+        return SimpleNamespace(endog_names=self.design.outcome, exog_names=list(self._labels))
+
+    @property
+    def weights(self) -> pd.Series:
+        """Each row's weight on the caller's index, with mean 1 in each arm; NaN for rows left out."""
+        if self.estimate.weights is None:
+            raise CausalError(f"This {self.method} fit has no weights. Use a weighting or balancing method.")
+        arm, weights = self.design.assignment.arm, self.estimate.weights
+        return self.design.on_index(weights * (np.bincount(arm) / np.bincount(arm, weights))[arm], "weight")
+
+    def balance(self) -> Any:
+        """Standardised differences of the controls before and after weighting."""
+        from causalhd.results.balance import balance
+
+        return balance(self.design, self.estimate, self.estimand)
+
+    def arm_means(self) -> Effects:
+        """The mean outcome that the target population would have in each arm."""
+        means, part = self.estimate.arm_means, self.design.treatment
+        if means is None:
+            raise CausalError(f"This {self.method} fit estimates no arm's mean. Use 'lasso_aipw', 'aipw' or 'farrell'.")
+        labelled = replace(means, labels=[f"{part.name} = {level}" for level in part.levels])
+        return Effects(labelled, self.sampling, f"Mean of {self.design.outcome} in each arm", seed=self.seed)
+
+    def ratio(self, kind: str = "risk") -> Effects:
+        """The "risk" or "odds" ratio of each arm's mean to the reference arm's."""
+        labels = [label.replace(" - ", " / ") for label in self.design.treatment.labels]
+        return ratios(self.arm_means(), kind, labels, self.design.binary_outcome)
+
+    def _facts(self) -> dict[str, str]:
+        design, run = self.design, self.run
+        continuous = " (continuous)" if design.treatment.kind == "continuous" and not design.absorbed.rank else ""
+        facts = {"Outcome": design.outcome, "Treatment": design.treatment.name + continuous}
+        if design.instrument:
+            facts["Instrument"] = design.instrument.name
+        facts |= {
+            "Estimand": self.estimand if self.estimand in ("coefficient", "overlap") else self.estimand.upper(),
+            "Method": self.method,
+            "Settings": listing(["published" if run.published else "default", *map(_shown, run.chosen.items())]),
+            "Std. errors": self._error_kind(),
+            "Rows": f"{design.n:,}",
+        }
+        if "weights" in design.sources:
+            facts["Sampling weights"] = design.sources["weights"]
+        if run.overlap is not None:
+            arm = design.assignment.arm
+            weights = design.weights if self.estimate.weights is None else self.estimate.weights
+            facts["Rows by arm"] = " / ".join(f"{size:,}" for size in np.bincount(arm))
+            if self.estimate.weights is not None or "weights" in design.sources:
+                facts["Effective rows"] = " / ".join(f"{size:,.0f}" for size in effective_sizes(arm, weights))
+            facts["Outside overlap"] = f"{run.overlap.unmatched:.1%}"
+        return facts | {"Controls": f"{design.p:,}"} | self.estimate.facts
+
+    def _error_kind(self) -> str:
+        clusters = self.design.clusters
+        if np.isnan(self._errors).all():
+            return "none"
+        return "robust" if clusters is None else f"{clusters.max() + 1:,} clusters ({self.design.sources['cluster']})"
+
+
+def _shown(option: tuple[str, object]) -> str:
+    name, value = option
+    return f"{name}={value}" if isinstance(value, str | int | float | None) else f"{name} given"

@@ -1,0 +1,1 @@
+"""The estimating equations that methods share, and the top-up of their weights."""

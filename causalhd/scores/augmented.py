@@ -1,0 +1,122 @@
+"""Any arm weights, augmented by a regression in each arm and topped up."""
+
+from collections.abc import Mapping
+from dataclasses import dataclass, replace
+
+import numpy as np
+
+from causalhd.arrays import Array
+from causalhd.design import Design
+from causalhd.errors import CausalError
+from causalhd.inference import Estimate
+from causalhd.learners.refit import projection_on, refit
+from causalhd.learners.samples import arm_sample, whole_sample
+from causalhd.scores.checks import arm_name, check_support, refuse_reproduced, require_room
+from causalhd.scores.doubly_robust import arm_means, contrasts
+from causalhd.scores.propensity import Arms
+from causalhd.scores.top_up import top_up
+from causalhd.solvers.projection import Projection
+
+
+@dataclass(frozen=True)
+class OutcomeModels:
+    """An unpenalised regression of one response in each arm."""
+
+    y: Array
+    fitted: dict[int, Array]  # on every row
+    projections: dict[int, Projection]  # least squares on each arm's columns
+    tangents: dict[int, Projection]  # the same, weighted by a logit's curvature where the fit is one
+    deleted: Array | None  # leverage-corrected residuals
+    notes: list[str]
+
+
+def outcome_models(
+    design: Design,
+    arms: Arms,
+    columns: Array | Mapping[int, Array],
+    *,
+    y: Array | None = None,
+    logistic: bool = False,
+    leverage_correction: bool = True,
+) -> OutcomeModels:
+    """Regress the outcome, or another response `y`, on the same `columns` in every arm or on each arm's own."""
+    response = design.y if y is None else y
+    fitted, projections, tangents, deleted, notes = {}, {}, {}, np.zeros(design.n), []
+    for k in range(arms.count):
+        sample, own = arm_sample(design, k), columns[k] if isinstance(columns, Mapping) else columns
+        modelled = k != arms.target
+        if modelled and len(own) > 2 * sample.n:  # refused before a huge factorisation
+            require_room(design, len(own) + 1, sample.n, arm_name(design, k))
+        projections[k] = tangents[k] = projection_on(sample, own)
+        if modelled:
+            require_room(design, projections[k].rank, sample.n, arm_name(design, k))
+            notes += check_support(design, projections[k], own, k, arms.target_shares)
+        if modelled and y is None:
+            refuse_reproduced(design, projections[k], own, response, design.outcome)
+        if not logistic:
+            fitted[k] = projections[k].fitted(response)
+        else:
+            fit = refit(sample, response, own, logistic)
+            fitted[k] = fit.fitted
+            tangents[k] = projection_on(sample.within(np.maximum(fit.fitted * (1 - fit.fitted), 1e-12)), own)
+            if fit.separated and modelled:
+                notes.append(f"The controls separate the response in {arm_name(design, k)}; its logit has a ridge.")
+        if modelled and leverage_correction:
+            deleted[sample.rows] = tangents[k].deleted(response - fitted[k], design.clusters)[sample.rows]
+    return OutcomeModels(response, fitted, projections, tangents, deleted if leverage_correction else None, notes)
+
+
+def exact_weights(arms: Arms, projections: Mapping[int, Projection], weights: Array) -> Array:
+    """The weights that augmentation implies: under them each arm matches the target on its fitted columns."""
+    exact, target = weights.copy(), arms.target_shares
+    for k in arms.modelled:
+        own = arms.arm == k
+        exact[own] = projections[k].exact_weights(weights * own, target)[own]
+    return exact
+
+
+def topped_up_weights(design: Design, arms: Arms, projections: Mapping[int, Projection], weights: Array) -> Array:
+    """Exact weights, topped up: two arms against each other, otherwise each arm against the target."""
+    weights = exact_weights(arms, projections, weights)
+    if arms.count == 2 and arms.target is None:
+        sign, whole = 2.0 * arms.arm - 1, whole_sample(design)
+        blocks = [
+            projections[k].basis * (own / np.sqrt(whole.shares @ own))[:, None]
+            for k, own in enumerate([arms.arm == 0, arms.arm == 1])
+        ]
+        return sign * top_up(whole, np.hstack(blocks), sign * weights)
+    for k in arms.modelled:
+        own = arms.arm == k
+        imbalance = (weights * own - arms.target_shares) @ design.x
+        weights[own] = top_up(arm_sample(design, k), projections[k].basis, weights * own, imbalance)[own]
+    return weights
+
+
+def augmented_means(arms: Arms, models: OutcomeModels, weights: Array, final: Array | None = None) -> Estimate:
+    """Each arm's doubly robust mean under `weights`; or under `final`, with the move counted in the error."""
+    means = arm_means(arms, models.y, models.fitted, weights, models.deleted)
+    if final is None:
+        return means
+    moved = arm_means(arms, models.y, models.fitted, final, models.deleted)
+    return replace(moved, shift=moved.params - means.params)
+
+
+def augmented(design: Design, arms: Arms, models: OutcomeModels, weights: Array, *, top_up: bool) -> Estimate:
+    """The effects, from weights that sum to about 1 in each arm."""
+    final = topped_up_weights(design, arms, models.projections, weights) if top_up else None
+    effects = contrasts(augmented_means(arms, models, weights, final))
+    implied = exact_weights(arms, models.projections, weights) if final is None else final
+    return replace(effects, weights=weights, final_weights=implied, notes=models.notes)
+
+
+def is_logistic(design: Design, family: str | None) -> bool:
+    """Whether the outcome model is a logit; by default it is for a 0/1 outcome."""
+    if family == "binomial" and not design.binary_outcome:
+        raise CausalError(f"family='binomial' needs a 0/1 outcome, and {design.outcome!r} is not. Leave family= out.")
+    return design.binary_outcome if family is None else family == "binomial"
+
+
+def difference_in_means(design: Design, arms: Arms, *, leverage_correction: bool = True) -> Estimate:
+    """What every adjustment comes to when there are no controls."""
+    models = outcome_models(design, arms, np.empty(0, np.intp), leverage_correction=leverage_correction)
+    return augmented(design, arms, models, arms.normalised(design.weights), top_up=False)

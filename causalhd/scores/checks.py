@@ -1,0 +1,73 @@
+"""Refusals that can be made only once a set of controls is fitted."""
+
+import numpy as np
+
+from causalhd.arrays import Array
+from causalhd.design import Design
+from causalhd.errors import CausalError, counted, listing
+from causalhd.solvers.projection import Projection
+
+CHANCE = 0.001  # a gap between the arms that is less likely than this is real
+
+
+def require_room(design: Design, parameters: int, rows: int, where: str) -> None:
+    """An unpenalised fit may use at most half of its rows."""
+    if parameters > rows / 2:
+        remedy = (
+            "Use a method that selects controls, such as 'double_selection' or 'lasso_aipw', or fewer controls."
+            if parameters >= design.p
+            else "Use fewer keep= terms, a larger c=, or fewer controls."
+        )
+        raise CausalError(
+            f"The fit has {parameters:,} parameters for the {rows:,} rows of {where}; half is the most. {remedy}"
+        )
+
+
+def arm_name(design: Design, arm: int) -> str:
+    return f"the arm {design.assignment.name} = {design.assignment.levels[arm]}"
+
+
+def refuse_reproduced(design: Design, projection: Projection, columns: Array, values: Array, name: str) -> None:
+    """Refuse if the controls `columns`, which are the last ones of `projection`, explain `values` exactly."""
+    centred = values - projection.shares @ values
+    variance = projection.shares @ centred**2
+    if projection.shares @ projection.residual(centred) ** 2 <= 1e-10 * variance and variance > 0:
+        slopes = projection.coefficients(centred)[1]
+        used = columns[np.abs(slopes[len(slopes) - len(columns) :]) > 1e-4 * np.sqrt(variance)]
+        culprits = listing(design.named(used)) or "the other variables"
+        raise CausalError(
+            f"{name!r} is an exact linear function of {culprits}, so nothing is left to estimate an effect or "
+            "its error from. Remove the controls that it is computed from, or that are computed from it."
+        )
+
+
+def refuse_reproduced_roles(design: Design) -> None:
+    """With few controls, test them all together. With more, a method tests the set that it fits."""
+    if not 1 < design.p <= min(100, design.n // 2):
+        return
+    parts = [design.treatment, *filter(None, [design.instrument])]
+    roles = {design.outcome: design.y} | {k: v for part in parts for k, v in zip(part.labels, part.columns.T)}
+    some = slice(None, None, max(1, design.n // (4 * design.p + 100)))  # an exact relation holds on any rows
+    screen = Projection(design.x[some], design.weights[some])
+    for name, values in roles.items():
+        if screen.residual(values[some]).var() <= 1e-8 * values[some].var() > 0:
+            refuse_reproduced(design, Projection(design.x, design.weights), np.arange(design.p), values, name)
+
+
+def check_support(design: Design, projection: Projection, columns: Array, arm: int, target: Array) -> list[str]:
+    """An arm's regression cannot speak for target rows that break a relation which holds throughout the arm."""
+    if projection.rank > len(columns):
+        return []
+    broken, involved = projection.off_support(design.x[:, columns])
+    count = int((broken & (target > 0)).sum())
+    if count == 0:
+        return []
+    found = (
+        f"{counted(count, 'row')} in the target population {'has' if count == 1 else 'have'} values of "
+        f"{listing(design.named(columns[involved]))} that never occur in {arm_name(design, arm)}"
+    )
+    # Each relation is one of many that might have failed, so it is judged by its own share of the rows.
+    relations = max(1, np.linalg.matrix_rank(projection.gaps(design.x[:, columns])[broken], tol=1e-3))
+    if len(columns) * (design.assignment.arm != arm).mean() ** (count / relations) < CHANCE:
+        raise CausalError(f"{found}, more than chance explains. Use another estimand=, trim=, or drop those rows.")
+    return [f"{found}; that arm's model is extrapolated to them."]

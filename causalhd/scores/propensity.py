@@ -1,0 +1,101 @@
+"""From probabilities of assignment to weights on each arm."""
+
+from dataclasses import dataclass
+
+import numpy as np
+
+from causalhd.arrays import Array
+from causalhd.design import Design
+from causalhd.errors import CausalError, counted, listing, require_between
+from causalhd.learners.refit import logit
+from causalhd.learners.samples import whole_sample
+from causalhd.solvers.newton import Unbounded
+
+
+@dataclass(frozen=True)
+class Arms:
+    """Who is in which arm, and whose mean is wanted: everyone's, or that of the arm `target`."""
+
+    arm: Array  # 0, 1, ...
+    weights: Array  # sampling weights with mean 1
+    target: int | None = None
+    known: bool = False  # the propensity is given, not estimated
+
+    @classmethod
+    def of(cls, design: Design, estimand: str) -> "Arms":
+        targets = {"att": design.assignment.treated or 0, "latt": 1, "atc": 0}
+        return cls(design.assignment.arm, design.weights, targets.get(estimand), design.propensity is not None)
+
+    @property
+    def count(self) -> int:
+        return int(self.arm.max()) + 1
+
+    @property
+    def modelled(self) -> list[int]:
+        """The arms that stand in for other rows. The target's own mean needs no model."""
+        return [k for k in range(self.count) if k != self.target]
+
+    @property
+    def target_shares(self) -> Array:
+        """Sums to 1 over the target rows."""
+        weights = self.weights if self.target is None else self.weights * (self.arm == self.target)
+        return weights / weights.sum()
+
+    def normalised(self, weights: Array) -> Array:
+        """Scaled to sum to 1 in each arm."""
+        return weights / np.bincount(self.arm, weights)[self.arm]
+
+
+@dataclass(frozen=True)
+class Weighting:
+    """Row weights under which each arm resembles the target. They sum to about 1 in each arm."""
+
+    weights: Array  # sampling weights included
+    bounded: Array  # the rows whose probability was raised to the bound
+    notes: list[str]
+
+
+def bounds(arms: Arms, clip: float | None) -> Array:
+    """The least probability of each arm that a weight may divide by.
+
+    The default follows a rare arm down and vanishes as n grows. A known propensity is left alone.
+    """
+    if clip is not None:
+        require_between("clip", clip, -1e-300, 0.5)
+    if clip is not None or arms.known:
+        return np.full(arms.count, max(clip or 0, 1e-12))
+    n = len(arms.arm)
+    return np.minimum(np.bincount(arms.arm, arms.weights) / n / 10, 5 / (np.sqrt(n) * np.log(n)))
+
+
+def inverse_probability(arms: Arms, probability: Array, clip: float | None = None) -> Weighting:
+    """`probability` is n x arms, or for two arms the chance of the second."""
+    n = len(arms.arm)
+    probability = np.clip(probability, 0, 1)
+    if probability.ndim == 1:
+        probability = np.column_stack([1 - probability, probability])
+    own, bound = probability[np.arange(n), arms.arm], bounds(arms, clip)[arms.arm]
+    bounded, own = (own < bound) & (arms.arm != arms.target), np.maximum(own, bound)
+    if arms.target is None:
+        odds = 1 / own
+    else:
+        member = arms.arm == arms.target
+        odds = np.where(member, 1, np.minimum(probability[:, arms.target], 1 - own) / own) * n / (arms.weights @ member)
+    note = f"The propensity was bounded in {counted(int(bounded.sum()), 'row')}; clip= sets the bound."
+    return Weighting(arms.weights * odds / n, bounded, [note] if bounded.any() else [])
+
+
+def logit_propensity(design: Design, columns: Array) -> Array:
+    """The known propensity if there is one, else a logit of the binary assignment on some controls."""
+    if design.propensity is not None:
+        return design.propensity
+    try:
+        return logit(whole_sample(design), design.assignment.columns[:, 0], columns).fitted
+    except Unbounded as error:
+        assert error.coef is not None
+        worst = [design.names[j] for j in np.argsort(-np.abs(error.coef))[: min(5, len(columns))]]
+        raise CausalError(
+            f"The controls separate the arms of {design.assignment.name!r} perfectly, above all {listing(worst)}, "
+            "so no row has a counterpart in the other arm. Remove controls that the treatment determines, "
+            "or use fewer."
+        ) from None
