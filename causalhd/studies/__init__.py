@@ -1,0 +1,1 @@
+"""Many fits at once: methods side by side, and over simulated samples."""
