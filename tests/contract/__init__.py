@@ -1,0 +1,1 @@
+"""What every registered method must do. A method is tested here by being registered."""
