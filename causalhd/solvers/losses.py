@@ -63,3 +63,37 @@ class Logistic(_Response):
 
     def unbounded(self, index: Array, shares: Array, coef: Array, penalty: Penalty) -> bool:
         return penalty.value(coef) == 0 and bool(((index > 0) == (self.y > 0)).all())
+
+
+class Poisson(_Response):
+    """e^index - y index."""
+
+    def start(self, shares: Array) -> float:
+        return float(np.log(shares @ self.y))
+
+    def at(self, index: Array) -> tuple[Array, Array, Array]:
+        mean = np.exp(index)
+        return mean - self.y * index, mean - self.y, mean
+
+
+class Calibrated(Logistic):
+    """(1 - y) e^index - y index, for y of 0 and 1: a logit whose odds balance the columns (Tan 2020).
+
+    At the minimum the rows with y = 0, weighted by e^index, have the column totals of those with y = 1,
+    give or take each column's penalty level. With y the treatment this is CBPS for the ATT.
+    """
+
+    def at(self, index: Array) -> tuple[Array, Array, Array]:
+        odds = np.where(self.y > 0, 0.0, np.exp(index))
+        return odds - self.y * index, odds - self.y, odds
+
+    def unbounded(self, index: Array, shares: Array, coef: Array, penalty: Penalty) -> bool:
+        return out_of_reach((shares * self.y) @ (index - index[self.y == 0].max()), coef, penalty)
+
+
+def out_of_reach(shortfall: float, coef: Array, penalty: Penalty) -> bool:
+    """Whether no non-negative weights meet a target whose index lies `shortfall` beyond that of every row.
+
+    A lasso penalty excuses as much as its value; one that grows faster excuses any shortfall.
+    """
+    return not (penalty.squared_l1 or np.any(penalty.ridge)) and shortfall > penalty.value(coef) + 1e-9
