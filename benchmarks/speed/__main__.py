@@ -6,7 +6,7 @@ from causalhd.parallel import workers
 
 def measure(race, arguments):
     data = race.data()
-    data.attrs = {}
+    data.attrs = {}  # pandas copies them with every column, which would slow the peers
     with threadpool_limits(1), workers(1, False):
         race.ours(data)
         ours = speed.seconds(lambda: race.ours(data))

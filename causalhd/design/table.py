@@ -1,5 +1,6 @@
 """Any supported container, read column by column into float64 or categories. It is never written to."""
 
+from collections import Counter
 from collections.abc import Mapping
 from typing import Any
 
@@ -20,7 +21,7 @@ class Table:
 
     def __init__(self, data: Any) -> None:
         if isinstance(data, pd.DataFrame):
-            labels = list(data.columns)
+            labels = data.columns.tolist()
         elif isinstance(data, Mapping):
             labels = list(data)
         elif hasattr(data, "column_names"):
@@ -32,10 +33,13 @@ class Table:
                 f"data must be a pandas or polars frame, an Arrow table or a dict of arrays, not "
                 f"{type(data).__name__}. Read a file, or collect a lazy frame, first."
             )
-        self._data = data
         self.names = tuple(map(str, labels))
+        if isinstance(data, pd.DataFrame):  # a view whose columns are quick to read: numbered, without attrs
+            data, labels = data.copy(deep=False), list(range(len(labels)))
+            data.columns, data.attrs = pd.RangeIndex(len(labels)), {}
+        self._data = data
         self._labels = dict(zip(self.names, labels))
-        self._repeated = set(pd.Index(self.names)[pd.Index(self.names).duplicated()])
+        self._repeated = {name for name, count in Counter(self.names).items() if count > 1}
         self.index: pd.Index | None = data.index if isinstance(data, pd.DataFrame) else None
 
     def raw(self, name: str) -> pd.Series:

@@ -5,7 +5,7 @@ from causalhd.solvers.sample import Sample
 
 
 def whole_sample(design: Design) -> Sample:
-    return design.shared("sample", lambda: Sample(design.x, design.weights, design.clusters))
+    return design.shared("sample", lambda: Sample(design.x, design.weights, design.clusters, eager=True))
 
 
 def arm_sample(design: Design, arm: int) -> Sample:

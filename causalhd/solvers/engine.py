@@ -6,7 +6,7 @@ import numpy as np
 
 from causalhd.arrays import Array
 from causalhd.errors import ConvergenceError
-from causalhd.solvers.penalty import Penalty
+from causalhd.solvers.penalty import Penalty, lengths
 
 TOLERANCE = 1e-9
 _ROUNDS = 100
@@ -29,7 +29,7 @@ def minimise(problem: Problem, penalty: Penalty, tolerance: float = TOLERANCE) -
     tolerance *= problem.scale
     for _ in range(_ROUNDS):
         violation = penalty.violations(problem.coef, problem.gradient)
-        active = problem.coef.any(axis=1)
+        active = lengths(problem.coef) > 0
         worst = violation.max(initial=problem.intercept_gradient)
         if worst <= tolerance:
             return active.nonzero()[0]

@@ -92,6 +92,8 @@ def products(x: Array, columns: Array, centre: Array, rows: Array, weights: Arra
     """Weighted cross-products of `x[rows][:, columns] - centre`, less the first `known` rows of that matrix."""
     total = np.zeros((len(columns) - known, len(columns)))
     step = max(1024, _BLOCK // max(len(columns), 1))
+    if not weights.all():
+        rows, weights = rows[weights > 0], weights[weights > 0]
     root, positions = np.sqrt(weights), rows.view(np.uintp)  # unsigned indices need no wrap-around check
     for start in range(0, len(rows), step):
         part = positions[start : start + step]

@@ -5,6 +5,7 @@ from dataclasses import dataclass
 import numpy as np
 
 from causalhd.arrays import Array
+from causalhd.compiled import kernel
 
 
 @dataclass(frozen=True)
@@ -21,8 +22,7 @@ class Penalty:
 
     def on(self, rows: Array) -> "Penalty":
         """The penalty on a working set that holds every non-zero row."""
-        ridge = self.ridge[rows] if isinstance(self.ridge, np.ndarray) else np.full(len(rows), float(self.ridge))
-        return Penalty(self.levels[rows], ridge, self.squared_l1)
+        return Penalty(self.levels[rows], self._ridges()[rows], self.squared_l1)
 
     def value(self, coef: Array) -> float:
         size = lengths(coef)
@@ -30,13 +30,31 @@ class Penalty:
 
     def violations(self, coef: Array, gradient: Array) -> Array:
         """How far each row is from its optimality (KKT) condition; negative for a zero row with slack."""
-        size = lengths(coef)
-        threshold = self.levels + self.squared_l1 * size.sum()
-        violation = lengths(gradient) - threshold
-        active = size.nonzero()[0]
-        pull = (threshold + self.ridge * size)[active] / size[active]
-        violation[active] = lengths(gradient[active] + pull[:, None] * coef[active])
+        violation = np.empty(len(coef))
+        coef, gradient = np.ascontiguousarray(coef), np.ascontiguousarray(gradient)
+        _violations(coef, gradient, self.levels, self._ridges(), float(self.squared_l1), violation)
         return violation
+
+    def _ridges(self) -> Array:
+        return self.ridge if isinstance(self.ridge, np.ndarray) else np.full(len(self.levels), float(self.ridge))
+
+
+@kernel
+def _violations(coef: Array, gradient: Array, levels: Array, ridge: Array, squared_l1: float, out: Array) -> None:
+    total = 0.0
+    for j in range(len(out)):
+        square = 0.0
+        for a in range(coef.shape[1]):
+            square += coef[j, a] * coef[j, a]
+        out[j] = np.sqrt(square)
+        total += out[j]
+    for j in range(len(out)):
+        size, threshold, square = out[j], levels[j] + squared_l1 * total, 0.0
+        pull = threshold / size + ridge[j] if size > 0 else 0.0
+        for a in range(coef.shape[1]):
+            slope = gradient[j, a] + pull * coef[j, a]
+            square += slope * slope
+        out[j] = np.sqrt(square) if size > 0 else np.sqrt(square) - threshold
 
 
 def lengths(rows: Array) -> Array:

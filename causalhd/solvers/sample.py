@@ -15,13 +15,16 @@ class Sample:
     an entry for each row of `x`: a fit on the sample predicts the other rows for free.
     """
 
-    def __init__(self, x: Array, weights: Array | None = None, clusters: Array | None = None) -> None:
+    def __init__(
+        self, x: Array, weights: Array | None = None, clusters: Array | None = None, *, eager: bool = False
+    ) -> None:
         self.x = np.require(x, float, ["F", "W"])
         weights = np.ones(len(x)) if weights is None else weights
         self.rows = np.flatnonzero(weights)
         self.n, self.p = len(self.rows), x.shape[1]
         self.shares = weights / weights.sum()  # `shares @ v` is the sample's mean of v
         self.clusters = clusters
+        self._eager = eager  # most covariances will be needed, so a small matrix is best formed whole
         self._slot = np.full(self.p, -1)
         self._cache = np.empty((0, self.p))
         self._cached = 0
@@ -64,7 +67,7 @@ class Sample:
     def covariances(self, columns: Array) -> Array:
         """Rows of the covariance matrix. Each is computed once, in a batch with the others asked for."""
         new = columns[self._slot[columns] < 0]
-        if len(new) and self._whole_is_small and 4 * (self._cached + len(new)) > self.p:
+        if len(new) and self._whole_is_small and (self._eager or 4 * (self._cached + len(new)) > self.p):
             self.whole_covariance()
         elif len(new):
             if self._cached + len(new) > len(self._cache):

@@ -64,7 +64,7 @@ def monte_carlo(
 def _replicate(seed: int, draw: Callable[..., pd.DataFrame], sizes: dict[str, int], calls: dict[str, Any]) -> Array:
     """For each method: its standard error, and its estimate and limits less the truth; NaN if it refuses."""
     data = draw(**sizes, seed=seed)
-    about, data.attrs = data.attrs, {}  # pandas copies attrs with every column that is read
+    about = data.attrs
     outcome = np.full((len(calls), 4), np.nan)
     for row, call in zip(outcome, calls.values()):
         try:
