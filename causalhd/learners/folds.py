@@ -1,9 +1,13 @@
 """Folds, for cross-validation and cross-fitting."""
 
+from typing import Any
+
 import numpy as np
+import pandas as pd
 
 from causalhd.arrays import Array
 from causalhd.errors import CausalError, require_count
+from causalhd.parallel import generator
 from causalhd.solvers.sample import Sample
 
 
@@ -26,3 +30,21 @@ def draw_folds(sample: Sample, count: int, rng: np.random.Generator, strata: Arr
     folds = np.full(len(sample.x), -1)
     folds[rows] = fold_of[units]
     return folds
+
+
+def partitions(sample: Sample, folds: Any, repeats: int, seed: int, strata: Array | None = None) -> list[Array]:
+    """Folds 0, 1, ... for each repeat: drawn if `folds` is a count, else the user's label for each row of x."""
+    require_count("repeats", repeats)
+    if np.ndim(folds) == 0:
+        return [draw_folds(sample, folds, generator(seed, repeat), strata) for repeat in range(repeats)]
+    if repeats > 1:
+        raise CausalError("Your own folds give the same split every time. Leave repeats= out, or give folds= a number.")
+    codes = np.full(len(sample.x), -1)
+    codes[sample.rows] = own = pd.factorize(np.asarray(folds)[sample.rows])[0]
+    if own.max() == 0:
+        raise CausalError("folds= has one label, and cross-fitting needs at least two. Give more, or a number.")
+    if sample.clusters is not None:
+        clusters = sample.clusters[sample.rows]
+        if len(np.unique(clusters * (own.max() + 1) + own)) > len(np.unique(clusters)):
+            raise CausalError("folds= splits a cluster between folds. Keep each cluster whole, or give a number.")
+    return [codes]

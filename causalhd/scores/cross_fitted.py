@@ -1,0 +1,107 @@
+"""Doubly robust estimates from out-of-fold nuisances, on arrays, and the pooling of repeated splits."""
+
+from collections.abc import Sequence
+from dataclasses import dataclass, replace
+
+import numpy as np
+
+from causalhd.arrays import Array
+from causalhd.errors import CausalError
+from causalhd.inference import Estimate
+from causalhd.inference.variance import Sampling
+from causalhd.learners.crossfit import Learner, Nuisance, Separately, cross_fit
+from causalhd.scores.doubly_robust import doubly_robust
+from causalhd.scores.propensity import Arms, inverse_probability
+from causalhd.solvers.sample import Sample
+
+
+@dataclass(frozen=True)
+class ArmModels:
+    """The nuisances of a doubly robust score: some responses within each arm, then the arms' probabilities."""
+
+    arms: Arms
+    responses: Sequence[dict[int, Nuisance]]
+    assignment: Sequence[Nuisance]  # none if it is known, one for two arms, else one for each arm
+
+    @property
+    def nuisances(self) -> list[Nuisance]:
+        return [*(nuisance for by_arm in self.responses for nuisance in by_arm.values()), *self.assignment]
+
+    def unpack(self, predictions: Array) -> tuple[list[dict[int, Array]], Array]:
+        """Each response's fit by arm, and the probabilities as `inverse_probability` takes them."""
+        columns = iter(predictions.T)
+        fitted = [{k: next(columns) for k in by_arm} for by_arm in self.responses]
+        chance = predictions[:, predictions.shape[1] - len(self.assignment) :].clip(0, 1)
+        if chance.size and ((chance == 0) | (chance == 1)).all():
+            raise CausalError(
+                "The propensity learner gave only zeros and ones, which are classes and not probabilities. "
+                "Use a smoother one, such as a forest with larger leaves."
+            )
+        if len(self.assignment) == 1:
+            return fitted, chance[:, 0]
+        return fitted, chance / np.maximum(chance.sum(axis=1, keepdims=True), 1e-300)
+
+
+def by_arm(
+    arms: Arms, name: str, y: Array, learner: Learner, binary: bool, among: Sequence[int]
+) -> dict[int, Nuisance]:
+    return {k: Nuisance(name, y, learner, binary, arms.arm == k) for k in among}
+
+
+def membership(arms: Arms, name: str, learner: Learner) -> list[Nuisance]:
+    among = [] if arms.known else [1] if arms.count == 2 else range(arms.count)
+    return [Nuisance(name, (arms.arm == k) * 1.0, learner, binary=True) for k in among]
+
+
+def cross_fitted_doubly_robust(
+    sample: Sample,
+    y: Array,
+    arms: Arms,
+    folds: Array,
+    outcome_learner: Learner,
+    propensity_learner: Learner,
+    *,
+    seed: int = 0,
+    binary: bool = False,
+    clip: float | None = None,
+    propensity: Array | None = None,
+    normalize: bool = False,
+) -> Estimate:
+    """Each arm against the first, on one partition 0, 1, ... of all the rows of `sample`.
+
+    `propensity` is the known one, if `arms.known`. `normalize` scales each arm's weights to sum to 1.
+    `details` holds the out-of-fold "propensity" and each arm's "fitted" values.
+    """
+    outcome = by_arm(arms, "outcome", y, outcome_learner, binary, arms.modelled)
+    models = ArmModels(arms, [outcome], membership(arms, "propensity", propensity_learner))
+    (fitted,), chance = models.unpack(cross_fit(sample, [folds], Separately(models.nuisances), seed)[0])
+    chance = chance if propensity is None else propensity
+    weighting = inverse_probability(arms, chance, clip)
+    weights = arms.normalised(weighting.weights) if normalize else weighting.weights
+    return doubly_robust(arms, y, fitted, weights).described(weighting.notes, propensity=chance, fitted=fitted)
+
+
+def pooled(estimates: Sequence[Estimate], sampling: Sampling, headline: Array | None = None) -> Estimate:
+    """Repeated splits as one estimate, whose variance counts their disagreement.
+
+    It takes the median of the contrast `headline @ params`, and of that contrast's variance. A vector has no
+    median that respects its contrasts, so without a `headline` it takes means.
+    """
+    if len(estimates) == 1:
+        return estimates[0]
+    each = np.array([estimate.params for estimate in estimates])
+    params = each.mean(axis=0) if headline is None else each[_middle(each @ headline)].mean(axis=0)
+    spread = np.array([sampling.covariance(e) + np.outer(e.params - params, e.params - params) for e in estimates])
+    covariance = (spread if headline is None else spread[_middle(spread @ headline @ headline)]).mean(axis=0)
+    rows = {
+        name: np.mean([getattr(estimate, name) for estimate in estimates], axis=0)
+        for name in ("influence", "slope", "weights", "final_weights")
+        if getattr(estimates[0], name) is not None
+    }
+    central = estimates[0 if headline is None else _middle(each @ headline)[0]]
+    return replace(central, params=params, covariance=covariance, shift=None, **rows)
+
+
+def _middle(values: Array) -> Array:
+    """The positions of the one or two values whose mean is the median."""
+    return np.argsort(values, kind="stable")[(len(values) - 1) // 2 : len(values) // 2 + 1]
