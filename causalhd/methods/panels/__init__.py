@@ -1,0 +1,1 @@
+"""Designs that do not assume unconfoundedness: panels and cutoffs."""

@@ -1,0 +1,102 @@
+"""Intervals for the mean gap of one treated unit."""
+
+from collections.abc import Callable
+from typing import Literal
+
+import numpy as np
+
+from causalhd.arrays import Array
+from causalhd.errors import CausalError, listing, require_count
+from causalhd.inference import Estimate
+from causalhd.methods.panels.one_unit import Model, Study, described
+
+Inference = Literal["auto", "holdout", "crossfit", "paper"]
+PublishedVariance = Callable[[Array, Array], float]  # of the gaps before and after
+
+HOLDOUT_BLOCKS, CROSSFIT_BLOCKS = 5, 3
+PERSISTENT_PANEL, PERSISTENT_UNIT = 0.7, 0.8  # autocorrelations above which a holdout undercovers
+
+
+def mean_gap(study: Study, model: Model, inference: Inference, published_variance: PublishedVariance) -> Estimate:
+    """The mean effect on the treated unit after treatment, with the chosen kind of interval."""
+    fit = study.fit(model)
+    before, after = np.split(study.y - fit.index, [study.before])
+    if before.std() <= 1e-9 * study.y[: study.before].std():
+        raise CausalError(
+            f"Before treatment {study.treated!r} is an exact linear function of {listing(study.donors[fit.selected])}, "
+            "so no error can be estimated. Leave copies and totals out of donors=, or allow fewer donors."
+        )
+    why: list[str] = []
+    if inference == "auto":
+        inference, why = _choose(study)
+    if inference == "holdout":
+        effect = _holdout(study, model, after.mean())
+    elif inference == "crossfit":
+        effect = _crossfit(study, model)
+    elif study.after < 2:
+        raise CausalError("The published interval needs two treated periods. Use inference='auto'.")
+    else:
+        note = "The published interval is too short on dependent series; inference='auto' is not."
+        effect = Estimate(after.mean(), covariance=np.array(published_variance(before, after)), notes=[note])
+    return described(effect.described(why, {"Std. errors": inference}, inference=inference), study, model, fit)
+
+
+def _autocorrelation(series: Array) -> Array:
+    """At lag 1, about zero, with its small-sample bias removed."""
+    r = (series[1:] * series[:-1]).sum(axis=0) / (series**2).sum(axis=0)
+    return r + (1 + 3 * r) / len(series)
+
+
+def _choose(study: Study) -> tuple[Inference, list[str]]:
+    series = np.column_stack([study.y, study.x])[: study.before]
+    r = _autocorrelation(series - series.mean(axis=0))
+    persistent = np.median(r) > PERSISTENT_PANEL or r[0] > PERSISTENT_UNIT
+    found = f"(autocorrelation {r[0]:.2f} for the treated unit, median {np.median(r):.2f})"
+    if persistent:
+        return "crossfit", [f"The series are persistent {found}, so the interval is the cross-fitted one."]
+    return "holdout", [f"The series are not persistent {found}, so the error comes from held-out periods."]
+
+
+def _holdout(study: Study, model: Model, estimate: float) -> Estimate:
+    """Treat out-of-sample errors, with selection repeated, as a first-order autoregression."""
+    blocks = np.array_split(np.arange(study.before), HOLDOUT_BLOCKS)
+    errors = np.concatenate([study.gaps(model, block)[block] for block in blocks])
+    rho = float(np.clip(_autocorrelation(errors), 0, 0.97))
+
+    def variance_of_mean(count: int) -> float:
+        lags = np.arange(1, count)
+        return (1 + 2 * (1 - lags / count) @ rho**lags) / count
+
+    variance = np.mean(errors**2) * (variance_of_mean(study.before) + variance_of_mean(study.after))
+    return Estimate(np.array(estimate), covariance=variance, df=max(2, study.before * (1 - rho) / (1 + rho)))
+
+
+def _crossfit(study: Study, model: Model) -> Estimate:
+    """Chernozhukov, Wuthrich and Zhu's t-test: each fit's bias is measured on a block that it did not see."""
+    length = min(study.before // CROSSFIT_BLOCKS, study.after)
+    blocks = np.arange(study.before - CROSSFIT_BLOCKS * length, study.before).reshape(CROSSFIT_BLOCKS, length)
+    paths = [study.gaps(model, block) for block in blocks]
+    effects = np.array([gaps[study.before :].mean() - gaps[block].mean() for gaps, block in zip(paths, blocks)])
+    variance = (1 + blocks.size / study.after) * effects.var(ddof=1) / CROSSFIT_BLOCKS
+    note = f"The estimate averages {CROSSFIT_BLOCKS} bias-corrected fits, so it differs from the path's mean gap."
+    return Estimate(effects.mean(), covariance=variance, df=CROSSFIT_BLOCKS - 1, notes=[note])
+
+
+def newey_west(lags: int | None, inference: Inference, study: Study) -> PublishedVariance:
+    """Shi and Huang's variance, from the gaps after treatment alone."""
+    if lags is not None:
+        require_count("lags", lags, 0)
+        if inference != "paper":
+            raise CausalError("lags= belongs to the published interval. Add inference='paper', or leave lags= out.")
+        if lags >= study.after:
+            raise CausalError(f"lags={lags} must be less than the number of treated periods, {study.after}.")
+    most = int(study.after**0.25) if lags is None else lags
+
+    def variance(_: Array, after: Array) -> float:
+        if most == 0:
+            return after.var(ddof=1) / len(after)
+        gaps = after - after.mean()
+        lagged = sum((1 - lag / (most + 1)) * (gaps[lag:] @ gaps[:-lag]) for lag in range(1, most + 1))
+        return (gaps @ gaps + 2 * lagged) / len(gaps) ** 2
+
+    return variance

@@ -1,0 +1,102 @@
+"""A long panel, checked and pivoted once."""
+
+from dataclasses import dataclass
+
+import numpy as np
+import pandas as pd
+
+from causalhd.arrays import Array
+from causalhd.design import Design
+from causalhd.design.text import refuse_two_spellings
+from causalhd.errors import CausalError
+from causalhd.methods.panels.periods import period_name, rank_periods, unevenly_spaced
+
+MOST_SPARSE = 50  # cells of the pivoted panel for each row of data, once it is large
+
+
+@dataclass(frozen=True, eq=False)
+class Panel:
+    """Arrays of periods x units. Periods are counted from 0."""
+
+    units: pd.Index
+    periods: pd.Index
+    rows: Array  # the design's row, or -1 in a hole
+    y: Array  # NaN in a hole
+    first_treated: Array  # each unit's first period seen treated; the number of periods if there is none
+    last_untreated: Array  # -1 if there is none
+    notes: list[str]
+
+    def unit(self, position: int) -> str:
+        return f"{self.units.name} {self.units[position : position + 1].tolist()[0]!r}"
+
+    def period(self, position: int) -> str:
+        return period_name(self.periods[position])
+
+
+def require_column(design: Design, option: str, value: object) -> str:
+    """The name of the column behind a row-wise option."""
+    if not isinstance(value, pd.Series):
+        raise CausalError(f"{option}= must name a column of the data, not {value!r}.")
+    return design.sources.get(option, option)
+
+
+def read_panel(design: Design, unit: pd.Series, time: pd.Series) -> Panel:
+    unit_name, time_name = require_column(design, "unit", unit), require_column(design, "time", time)
+    if design.treatment.treated is None:
+        raise CausalError(
+            f"Say which level of {design.treatment.name!r} means 'treated in this period', as in "
+            f"treated={design.treatment.levels[-1]!r}."
+        )
+    try:
+        codes, units = pd.factorize(unit)
+        ranks, periods = rank_periods(time, time_name)
+    except (TypeError, NotImplementedError):
+        raise CausalError(f"{unit_name!r} and {time_name!r} must hold numbers, text or dates, not lists.") from None
+    if units.dtype.kind not in "iufbM":
+        refuse_two_spellings(unit_name, pd.Categorical(units.to_numpy()))
+    if len(units) == design.n:
+        raise CausalError(
+            f"No {unit_name} is seen twice, so these are repeated cross-sections and not a panel. Average the "
+            "rows of each group and period, and name the group as unit=."
+        )
+    if len(periods) * len(units) > max(10**7, MOST_SPARSE * design.n):
+        raise CausalError(
+            f"{time_name!r} has {len(periods):,} periods, and the average {unit_name} is seen in "
+            f"{design.n / len(units):.1f} of them. Round the times to periods that units share."
+        )
+    rows = np.full((len(periods), len(units)), -1)
+    rows[ranks, codes] = np.arange(design.n)
+    seen = rows >= 0
+    treated = seen & (design.d == 1)[rows]
+    untreated = seen & ~treated
+    panel = Panel(
+        units.rename(unit_name),
+        periods,
+        rows,
+        np.where(seen, design.y[rows], np.nan),
+        np.where(treated.any(axis=0), treated.argmax(axis=0), len(periods)),
+        np.where(untreated.any(axis=0), len(periods) - 1 - untreated[::-1].argmax(axis=0), -1),
+        [f"The periods of {time_name} are unevenly spaced; time is counted in waves."] * unevenly_spaced(periods),
+    )
+    if np.count_nonzero(seen) < design.n:
+        cells = codes * len(periods) + ranks
+        row = first_in_data(design, np.flatnonzero(np.bincount(cells)[cells] > 1))
+        raise CausalError(
+            f"{panel.unit(codes[row])} has more than one row for {time_name} {panel.period(ranks[row])}. "
+            "A panel has one row for each unit and period: drop or average the duplicates."
+        )
+    if (panel.last_untreated > panel.first_treated).any():
+        late = np.flatnonzero((design.d == 0) & (ranks > panel.first_treated[codes]))
+        culprit = codes[first_in_data(design, late)]
+        raise CausalError(
+            f"{design.treatment.name!r} switches off for {panel.unit(culprit)}: it is treated in {time_name} "
+            f"{panel.period(panel.first_treated[culprit])} and not in "
+            f"{panel.period(ranks[late][codes[late] == culprit].min())}. Code it as 1 from the first treated "
+            "period on, or drop such units."
+        )
+    return panel
+
+
+def first_in_data(design: Design, rows: Array) -> int:
+    """Of some rows of the design, the one that comes first in the caller's data."""
+    return int(rows[design.rows[rows].argmin()])

@@ -1,0 +1,109 @@
+"""Results for one treated unit."""
+
+from dataclasses import dataclass
+
+import numpy as np
+import pandas as pd
+
+from causalhd.arrays import Array
+from causalhd.design import Design
+from causalhd.errors import CausalError
+from causalhd.inference import Estimate
+from causalhd.methods.panels.one_unit import Model, Study
+from causalhd.methods.panels.periods import period_name
+from causalhd.parallel import parallel_map, workers
+from causalhd.results.report import Block, number, summarise
+from causalhd.results.results import Results, Run
+
+
+@dataclass(frozen=True)
+class Placebo:
+    """The treated unit's gaps beside those of each donor, fitted as if it had been treated.
+
+    Attributes:
+        gaps: Periods x units, the treated unit first.
+        ratios: Each unit's root mean squared gap after treatment over that before, the largest first.
+        rank: The treated unit's place among them; ties count against it.
+        pvalue: The rank over the number of units.
+    """
+
+    gaps: pd.DataFrame
+    ratios: pd.Series
+    rank: int
+    pvalue: float
+
+    def __repr__(self) -> str:
+        facts = {"Treated unit": str(self.gaps.columns[0]), "Rank": f"{self.rank} of {len(self.ratios)}"}
+        rows = [[str(unit), number(ratio)] for unit, ratio in self.ratios.head(10).items()]
+        notes = ["The p-value is the rank over the number of units. It takes the treated unit as drawn by lot."]
+        block = Block(["Largest ratios", "gap after / before"], rows)
+        return summarise("Placebo test", facts | {"p-value": f"{self.pvalue:.3f}"}, [block], notes).as_text()
+
+
+def _placebo_gaps(donor: int, study: Study, model: Model) -> Array:
+    return study.placebo(donor).gaps(model)
+
+
+class OneUnitResults(Results, methods=("hcw", "arco", "fspda")):
+    """Adds the counterfactual path, the donors' coefficients and a placebo test."""
+
+    def __init__(self, design: Design, estimate: Estimate, run: Run) -> None:
+        self._study, self._model = estimate.details["study"]
+        super().__init__(design, estimate, run)
+        del self.details["study"]
+
+    @property
+    def path(self) -> pd.DataFrame:
+        """The treated unit's "actual" and "counterfactual" outcome, and their "gap", by period."""
+        return self.details["path"].copy()
+
+    @property
+    def coef(self) -> pd.Series:
+        """The intercept and the coefficient of each donor used."""
+        return self.details["coef"].copy()
+
+    @property
+    def first_treated(self) -> object:
+        """The first treated period."""
+        return self._study.periods[self._study.before]
+
+    @property
+    def treated_unit(self) -> object:
+        return self._study.treated
+
+    def placebo(self, n_jobs: int | None = None, progress: bool | None = None) -> Placebo:
+        """Refit with each donor as the treated unit, leaving the true one out, and rank the true one's gap."""
+        study, count = self._study, len(self._study.donors)
+        if count < 2:
+            raise CausalError("A placebo test needs at least two donors. Add some.")
+        with workers(n_jobs, progress):
+            # Only the subset search spends its time outside Python, where threads can share it.
+            seconds = 0.01 * count * (self.method == "hcw")
+            others = list(
+                parallel_map(_placebo_gaps, range(count), study, self._model, seconds=seconds, label="Donors")
+            )
+        gaps, units = np.column_stack([self.path["gap"], *others]), pd.Index([study.treated, *study.donors])
+        before, after = (np.sqrt((part**2).mean(axis=0)) for part in np.split(gaps, [study.before]))
+        # Donors that copy each other fit exactly; their rounding errors are no gap.
+        ratios = after / np.maximum(before, 1e-9 * np.append(study.y.std(), study.x.std(axis=0)))
+        rank, units = int((ratios >= ratios[0]).sum()), units.rename(study.donors.name)
+        ranked = pd.Series(ratios, index=units, name="ratio").sort_values(ascending=False)
+        return Placebo(pd.DataFrame(gaps, index=study.periods, columns=units), ranked, rank, rank / len(units))
+
+    def _what_was_estimated(self) -> str:
+        design, unit = self.design, self.treated_unit
+        return (
+            f"The effect of {design.treatment.name} on {design.outcome} is its mean for {unit} from "
+            f"{period_name(self.first_treated)} on. It assumes that {self._assumption()}."
+        )
+
+    def _assumption(self) -> str:
+        return "the unit's relation to the donors would have lasted, and that the treatment did not touch them"
+
+    def _facts(self) -> dict[str, str]:
+        facts = {label: value for label, value in super()._facts().items() if label != "Controls"}
+        if np.isfinite(self.df_resid):
+            facts["Std. errors"] += f", {self.df_resid:.3g} df"
+        if self.details["inference"] == "crossfit":
+            facts["Path's mean gap"] = number(self.details["mean_gap"], self._errors[0])
+        return facts | {"Treated unit": str(self.treated_unit)}
