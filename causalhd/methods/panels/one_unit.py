@@ -107,12 +107,12 @@ def _is_flat(series: Array) -> Array:
 def _pool(panel: Panel, treated: int, donors: Collection[Any] | None) -> Array:
     if donors is None:
         return np.delete(np.arange(len(panel.units)), treated)
-    if not pd.api.types.is_list_like(donors) or not all(map(pd.api.types.is_hashable, donors := list(donors))):
+    if not pd.api.types.is_list_like(donors) or not all(map(pd.api.types.is_hashable, names := list(donors))):
         raise CausalError(f"donors= must be a list of values of {panel.units.name!r}, not {donors!r}.")
-    positions = panel.units.get_indexer(pd.Index(donors))
+    positions = panel.units.get_indexer(pd.Index(names))
     for unknown in np.flatnonzero(positions < 0):
-        hint = nearest(donors[unknown], map(str, panel.units))
-        raise CausalError(f"donors= has {donors[unknown]!r}, which is no {panel.units.name} in the data.{hint}")
+        hint = nearest(names[unknown], map(str, panel.units))
+        raise CausalError(f"donors= has {names[unknown]!r}, which is no {panel.units.name} in the data.{hint}")
     if treated in positions:
         raise CausalError(f"donors= has the treated {panel.unit(treated)}. Leave it out.")
     return np.unique(positions)

@@ -20,6 +20,7 @@ class Panel:
 
     units: pd.Index
     periods: pd.Index
+    unit_of: Array  # each row of the design
     rows: Array  # the design's row, or -1 in a hole
     y: Array  # NaN in a hole
     first_treated: Array  # each unit's first period seen treated; the number of periods if there is none
@@ -28,6 +29,22 @@ class Panel:
 
     def unit(self, position: int) -> str:
         return f"{self.units.name} {self.units[position : position + 1].tolist()[0]!r}"
+
+    def varies_within_units(self, values: Array) -> Array:
+        """The rows at which a row-wise value is not that of their unit's other rows."""
+        own = np.empty(len(self.units), dtype=values.dtype)
+        own[self.unit_of] = values
+        return np.flatnonzero(own[self.unit_of] != values)
+
+    def per_unit(self, design: Design, values: Array, option: str) -> Array:
+        """Each unit's value of a row-wise option, which must not change within a unit."""
+        if len(changing := self.varies_within_units(values)):
+            rows = np.flatnonzero(np.isin(self.unit_of, self.unit_of[changing]))
+            raise CausalError(
+                f"{option}={design.sources.get(option, '...')!r} changes within "
+                f"{self.unit(self.unit_of[first_in_data(design, rows)])}. Give each unit one value, such as its first."
+            )
+        return values[self.rows.max(axis=0)]
 
     def period(self, position: int) -> str:
         return period_name(self.periods[position])
@@ -72,6 +89,7 @@ def read_panel(design: Design, unit: pd.Series, time: pd.Series) -> Panel:
     panel = Panel(
         units.rename(unit_name),
         periods,
+        codes,
         rows,
         np.where(seen, design.y[rows], np.nan),
         np.where(treated.any(axis=0), treated.argmax(axis=0), len(periods)),

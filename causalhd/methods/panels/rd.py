@@ -168,7 +168,8 @@ def _effect(design: Design, window: Window, responses: Array, sharp_jump: float 
     error = float(np.sqrt(slope @ plain.covariance @ slope.T)[0, 0])
     effect = effect.described(conventional_estimate=float(ratio), conventional_std_error=error)
     if window.sampling.clusters is not None:
-        effect = effect.described(facts={"Std. errors": f"{effect.df + 1:,.0f} clusters ({design.sources['cluster']})"})
+        count = window.sampling.clusters.max() + 1
+        effect = effect.described(facts={"Std. errors": f"{count:,} clusters ({design.sources['cluster']})"})
     if sharp_jump:
         return effect
     test = AndersonRubin(corrected.params[0], corrected.params[1], corrected.covariance)

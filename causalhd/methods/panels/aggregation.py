@@ -1,0 +1,78 @@
+"""From the effects of cohorts in periods to their averages."""
+
+from collections.abc import Sequence
+from dataclasses import dataclass
+
+import numpy as np
+import pandas as pd
+
+from causalhd.arrays import Array
+from causalhd.inference import Estimate
+from causalhd.inference.estimate import side_by_side
+from causalhd.inference.variance import Sampling
+
+
+@dataclass(frozen=True, eq=False)
+class GroupTime:
+    """The estimated cells, by cohort and then period. Influence values have a row for each unit."""
+
+    cohort: Array
+    period: Array
+    effects: Estimate
+    cohort_of_unit: Array
+    sampling: Sampling
+    df: float
+    periods: pd.Index
+    anticipation: int
+    has_reference: bool  # every cell of a cohort has one base period, whose effect is 0 by construction
+
+    @property
+    def event_time(self) -> Array:
+        return self.period - self.cohort
+
+    @property
+    def cohort_sizes(self) -> Array:
+        """By first period."""
+        return np.bincount(self.cohort_of_unit + 1, minlength=len(self.periods) + 1)[1:]
+
+    def cells(self, mask: Array) -> Estimate:
+        return pick(self.effects, mask)
+
+    def by_size(self, effects: Estimate, cohorts: Array) -> Estimate:
+        """The mean of some effects, weighted by their cohorts' sizes, with the error in those sizes."""
+        assert effects.influence is not None
+        sizes = self.cohort_sizes[cohorts]
+        shares = sizes / sizes.sum()
+        mean = shares @ effects.params
+        pull = np.bincount(cohorts, effects.params - mean, minlength=len(self.periods) + 1)
+        from_sizes = pull[self.cohort_of_unit] * len(self.cohort_of_unit) / sizes.sum()  # -1 reads the last, 0
+        return Estimate(mean, effects.influence @ shares + from_sizes)
+
+    def average(self, mask: Array) -> Estimate:
+        return self.by_size(self.cells(mask), self.cohort[mask])
+
+    def by_event_time(self) -> tuple[Array, Estimate, Estimate]:
+        """The event times, their effects, and the plain mean of those from 0 on."""
+        times = np.unique(self.event_time)
+        effects = side_by_side([self.average(self.event_time == time) for time in times])
+        return times, effects, plain_mean(effects, times >= 0)
+
+    def by_cohort(self) -> tuple[Array, Estimate, Estimate]:
+        """The cohorts, their mean effects once treated, and the mean of those by size."""
+        after = self.event_time >= 0
+        cohorts = np.unique(self.cohort[after])
+        effects = side_by_side([plain_mean(self.effects, after & (self.cohort == cohort)) for cohort in cohorts])
+        return cohorts, effects, self.by_size(effects, cohorts)
+
+    def with_errors(self, effects: Estimate, labels: Sequence[str] | None = None) -> Estimate:
+        """Units' influence values give way to a covariance, which is free of the design's rows."""
+        return Estimate(effects.params, labels=labels, covariance=self.sampling.covariance(effects), df=self.df)
+
+
+def pick(effects: Estimate, mask: Array) -> Estimate:
+    assert effects.influence is not None
+    return Estimate(effects.params[mask], effects.influence.T[mask].T)
+
+
+def plain_mean(effects: Estimate, mask: Array) -> Estimate:
+    return pick(effects, mask).combined(np.full((1, mask.sum()), 1 / mask.sum()))

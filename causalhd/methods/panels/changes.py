@@ -1,0 +1,179 @@
+"""The doubly robust effect on the treated, applied to changes in the outcome."""
+
+from collections.abc import Callable, Sequence
+from dataclasses import dataclass, field, replace
+
+import numpy as np
+
+from causalhd.arrays import Array
+from causalhd.errors import CausalError, counted, listing
+from causalhd.inference import Estimate
+from causalhd.learners.crossfit import Learner, Separately, cross_fit
+from causalhd.overlap import MOST_UNMATCHED
+from causalhd.scores.checks import CHANCE
+from causalhd.scores.cross_fitted import ArmModels, by_arm, membership
+from causalhd.scores.doubly_robust import doubly_robust, riesz
+from causalhd.scores.propensity import Arms, inverse_probability
+from causalhd.solvers.engine import minimise
+from causalhd.solvers.losses import Calibrated, Logistic, Loss, expit
+from causalhd.solvers.newton import Newton, Unbounded
+from causalhd.solvers.penalty import Penalty
+from causalhd.solvers.projection import Projection
+from causalhd.solvers.sample import Sample
+
+MOST_PROPENSITY = 0.995  # of a comparison unit that still gets weight
+
+
+@dataclass(frozen=True, eq=False)
+class Changes:
+    """One cohort and its comparison units."""
+
+    name: str
+    units: Array
+    arms: Arms
+    x: Array
+    names: Sequence[str]  # of the columns of x
+    y: Array  # cells x units
+    sensitivity: bool  # also model the treated, as a sensitivity analysis needs
+    notes: list[str] = field(default_factory=list)
+
+    def effect(self, y: Array, fitted: dict[int, Array], weights: Array, chance: Array) -> Estimate:
+        effect = doubly_robust(self.arms, y, fitted, weights)
+        if not self.sensitivity:
+            return effect
+        if 1 not in fitted:
+            fitted = fitted | {1: Projection(self.x, 1.0 * self.arms.arm).fitted(y)}
+        return replace(effect, riesz=riesz(self.arms, y, fitted, chance, 1 - MOST_PROPENSITY))
+
+    def no_overlap(self, coef: Array) -> CausalError:
+        worst = [self.names[j] for j in np.argsort(-np.abs(coef))[:3] if coef[j]]
+        return CausalError(
+            f"The controls set {self.name} apart from its comparison units, above all {listing(worst)}, so its "
+            "units have no counterparts. Use fewer controls, or drop those units."
+        )
+
+
+Estimator = Callable[[Changes], list[Estimate]]
+
+
+def unadjusted(changes: Changes) -> list[Estimate]:
+    arms = changes.arms
+    weights, chance = arms.normalised(arms.weights), np.full(len(arms.arm), arms.arm.mean())
+    means = changes.y @ (weights * (arms.arm == 0))
+    return [changes.effect(y, {0: np.full(len(y), mean)}, weights, chance) for y, mean in zip(changes.y, means)]
+
+
+def parametric(changes: Changes) -> list[Estimate]:
+    """Sant'Anna and Zhao (2020): a logit and least squares, with both fits counted in the error."""
+    arms, d = changes.arms, 1.0 * changes.arms.arm
+    outcome = _outcome_model(changes, 1 - d)
+    index = _propensity_index(changes, Logistic(d))
+    chance = expit(index)
+    _require_overlap(changes, chance)
+    trimmed = (d == 0) & (chance >= MOST_PROPENSITY)
+    if trimmed.any():
+        changes.notes.append(
+            f"For {changes.name}, {counted(int(trimmed.sum()), 'comparison unit')} with a propensity of "
+            f"{MOST_PROPENSITY} or more got no weight."
+        )
+    weights = arms.normalised(np.where(d == 1, 1, np.exp(np.minimum(index, 700)) * ~trimmed))
+    own, curvature = weights * (1 - d), np.maximum(chance * (1 - chance), 1e-12)
+    stacked, tangent = outcome.exact_weights(own, arms.target_shares), Projection(changes.x, curvature).basis
+    effects = []
+    for y in changes.y:
+        fitted = outcome.fitted(y)
+        fitted += own @ (y - fitted)
+        effect, residual = changes.effect(y, {0: fitted}, weights, chance), y - fitted
+        assert effect.influence is not None
+        from_outcome = len(y) * (stacked - own) * outcome.residual(y)
+        from_logit = (d - chance) * (tangent @ ((own * residual) @ tangent)) / curvature.mean()
+        effects.append(replace(effect, influence=effect.influence[:, 0] - from_outcome - from_logit))
+    return effects
+
+
+def calibrated(changes: Changes) -> list[Estimate]:
+    """Their improved estimator: the odds balance the controls exactly, so neither fit adds to the error."""
+    arms, d = changes.arms, 1.0 * changes.arms.arm
+    index = _propensity_index(changes, Calibrated(d))
+    weights = arms.normalised(np.exp(index * (1 - d)))
+    outcome = _outcome_model(changes, weights * (1 - d))
+    return [changes.effect(y, {0: outcome.fitted(y)}, weights, expit(index)) for y in changes.y]
+
+
+@dataclass(frozen=True, eq=False)
+class CrossFitted:
+    """Chang (2020), with normalised weights. Each partition gives a fold to every unit of the panel."""
+
+    outcome_learner: Learner
+    propensity_learner: Learner
+    partitions: list[Array]
+    clusters: Array | None
+    clip: float
+    seed: int
+
+    def __call__(self, changes: Changes) -> list[Estimate]:
+        arms, modelled = changes.arms, [0, 1] if changes.sensitivity else [0]
+        outcomes = [by_arm(arms, "outcome", y, self.outcome_learner, False, modelled) for y in changes.y]
+        models = ArmModels(arms, outcomes, membership(arms, "propensity", self.propensity_learner))
+        partitions = [np.unique(folds[changes.units], return_inverse=True)[1] for folds in self.partitions]
+        if any(np.ptp(folds[arms.arm == k]) == 0 for folds in partitions for k in (0, 1)):
+            raise CausalError(
+                f"One fold holds all of {changes.name}, or all its comparison units, so it cannot be cross-fitted. "
+                "Use other folds=, finer clusters, or fewer controls with nuisance='parametric'."
+            )
+        sample = Sample(changes.x, None, None if self.clusters is None else self.clusters[changes.units])
+        repeats, bounded = [], np.zeros(len(arms.arm), dtype=bool)
+        for predictions in cross_fit(sample, partitions, Separately(models.nuisances), self.seed):
+            fitted, chance = models.unpack(predictions)
+            _require_overlap(changes, chance)
+            weighting = inverse_probability(arms, chance, self.clip)
+            bounded |= weighting.bounded
+            weights = arms.normalised(weighting.weights + 1e-300)
+            repeats.append([changes.effect(y, own, weights, chance) for y, own in zip(changes.y, fitted)])
+        if count := int(bounded.sum()):
+            changes.notes.append(f"For {changes.name} the propensity was bounded in {counted(count, 'unit')}.")
+        return [_averaged(splits) for splits in zip(*repeats)]
+
+
+def _averaged(splits: Sequence[Estimate]) -> Estimate:
+    """Means, unlike medians, commute with the sums over cells."""
+    means = {name: np.mean([getattr(split, name) for split in splits], axis=0) for name in ("params", "influence")}
+    return replace(splits[0], **means)
+
+
+def _propensity_index(changes: Changes, loss: Loss) -> Array:
+    whitened = Projection(changes.x, changes.arms.weights)
+    problem = Newton(Sample(whitened.basis[:, 1:]), loss)
+    try:
+        minimise(problem, Penalty(np.zeros(whitened.rank - 1)))
+    except Unbounded:
+        raise changes.no_overlap(whitened.coefficients(problem.index)[1]) from None
+    return problem.index
+
+
+def _outcome_model(changes: Changes, weights: Array) -> Projection:
+    """Least squares on the comparison units, which must span the treated units' controls."""
+    model, treated = Projection(changes.x, weights), changes.arms.arm == 1
+    if model.rank > np.count_nonzero(weights) / 2:
+        raise CausalError(
+            f"The outcome model has {model.rank} parameters for the {np.count_nonzero(weights):,} units compared with "
+            f"{changes.name}; half is the most. Use fewer controls, or nuisance='crossfit'."
+        )
+    if model.rank <= changes.x.shape[1]:
+        broken, involved = model.off_support(changes.x[treated])
+        if count := int(broken.sum()):
+            if len(changes.names) * treated.mean() ** count < CHANCE:
+                raise changes.no_overlap(np.isin(np.arange(len(changes.names)), involved) * 1.0)
+            changes.notes.append(
+                f"In {changes.name}, values of {listing(changes.names[j] for j in involved)} that no comparison "
+                f"unit has occur in {counted(count, 'unit')}; the model is extrapolated to them."
+            )
+    return model
+
+
+def _require_overlap(changes: Changes, chance: Array) -> None:
+    """Most of a cohort lies beyond every comparison unit, and beyond doubt so."""
+    treated = changes.arms.arm == 1
+    beyond = chance[treated] > min(max(chance[~treated].max(), 0.5), 1 - 1e-6)
+    if beyond.mean() > MOST_UNMATCHED:
+        raise changes.no_overlap((treated - treated.mean()) @ changes.x)

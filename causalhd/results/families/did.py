@@ -1,0 +1,165 @@
+"""Results of a difference in differences."""
+
+from dataclasses import replace
+from functools import cached_property
+
+import numpy as np
+import pandas as pd
+
+from causalhd.arrays import Array
+from causalhd.design import Design
+from causalhd.errors import CausalError, counted
+from causalhd.inference import Estimate
+from causalhd.inference.variance import Sampling, wald
+from causalhd.methods.panels.aggregation import GroupTime
+from causalhd.methods.panels.periods import period_name
+from causalhd.results.effects import Effects, WaldTest
+from causalhd.results.report import Block, number
+from causalhd.results.results import Results, Run
+
+
+class CellEffects(Effects):
+    """Effects by event time, cohort or cell. A base period is listed as 0 with no error.
+
+    Attributes:
+        overall: Their summary in one number, with its own inference; None for single cells.
+    """
+
+    def __init__(
+        self, estimate: Estimate, index: pd.Index, overall: Estimate | None, title: str, notes: list[str], seed: int
+    ) -> None:
+        sampling = Sampling(np.empty(0))
+        super().__init__(estimate, sampling, title, notes, seed)
+        self._labels = index
+        self.overall = None if overall is None else Effects(overall, sampling, title, notes, seed)
+
+    def block(self, alpha: float = 0.05, joint: bool = False, heading: str = "") -> Block:
+        block = super().block(alpha, joint, heading or ", ".join(map(str, self._labels.names)))
+        return replace(block, rows=[[label, *row[1:]] for label, row in zip(self.estimate.labels or (), block.rows)])
+
+    def _blocks(self, alpha: float, joint: bool) -> list[Block]:
+        overall = [] if self.overall is None else [self.overall.block(alpha)]
+        return [self.block(alpha, joint), *overall]
+
+
+class EventStudy(CellEffects):
+    """Its summary also shows the band that holds at every event time at once."""
+
+    def _blocks(self, alpha: float, joint: bool) -> list[Block]:
+        blocks = super()._blocks(alpha, joint)
+        if joint:
+            return blocks
+        limits = zip(self._labels, self._errors, self._limits(alpha, simultaneous=True))
+        rows = [[str(time), number(low, se), number(high, se)] for time, se, (low, high) in limits if se > 0]
+        return [*blocks, Block([f"Simultaneous {1 - alpha:.0%} band", "lower", "upper"], rows)]
+
+
+class DifferenceResults(Results, methods=("did",)):
+    """Adds the effects by event time, cohort and cell, and a test of parallel trends before treatment."""
+
+    def __init__(self, design: Design, estimate: Estimate, run: Run) -> None:
+        self._cells: GroupTime = estimate.details["cells"]
+        super().__init__(design, estimate, run)
+        del self.details["cells"]
+        if isinstance(test := self._pretrend, str):
+            self.notes.append(f"There is no pre-trend test: {test}.")
+            return
+        self.details |= {"pretrend_wald": test.statistic, "pretrend_pvalue": test.pvalue}
+        if test.pvalue < 0.05:
+            self.notes.insert(1, f"Trends differ before treatment ({test}), which casts doubt on that.")
+
+    def event_study(self) -> EventStudy:
+        """The effect by periods since the start of treatment. `conf_int(joint=True)` is the simultaneous band."""
+        cells = self._cells
+        times, effects, overall = cells.by_event_time()
+        reference = np.array([-1 - cells.anticipation] * cells.has_reference, dtype=int)
+        estimate, order = self._with_references(effects, len(reference), [np.append(times, reference)])
+        index = pd.Index(np.append(times, reference)[order], name="event_time")
+        notes = [
+            "Event time 0 is the first treated period. Distant times rest on fewer cohorts.",
+            "The overall effect is the plain mean of those from time 0 on.",
+        ]
+        overall = cells.with_errors(overall, ["overall"])
+        estimate = replace(estimate, labels=list(map(str, index)))
+        return EventStudy(estimate, index, overall, "Event study", notes + self._cautions, self.seed)
+
+    def by_group(self) -> CellEffects:
+        """Each cohort's mean effect over its treated periods. A cohort is named by its first."""
+        cells = self._cells
+        cohorts, effects, overall = cells.by_cohort()
+        index = cells.periods[cohorts].rename("group")
+        notes = ["The overall effect is their mean, weighted by the cohorts' sizes.", *self._cautions]
+        estimate = cells.with_errors(effects, list(map(period_name, index)))
+        return CellEffects(
+            estimate, index, cells.with_errors(overall, ["overall"]), "Effects by cohort", notes, self.seed
+        )
+
+    def group_time(self) -> CellEffects:
+        """The effect on each cohort in each period."""
+        cells = self._cells
+        based = np.unique(cells.cohort)[: None if cells.has_reference else 0]
+        keys = [np.append(cells.period, based - 1 - cells.anticipation), np.append(cells.cohort, based)]
+        estimate, order = self._with_references(cells.effects, len(based), keys)
+        index = pd.MultiIndex.from_arrays([cells.periods[key[order]] for key in keys[::-1]], names=["group", "time"])
+        estimate = replace(estimate, labels=[f"{period_name(group)}, {period_name(time)}" for group, time in index])
+        return CellEffects(estimate, index, None, "Effects by cohort and period", self._cautions, self.seed)
+
+    def _with_references(self, effects: Estimate, count: int, keys: list[Array]) -> tuple[Estimate, Array]:
+        """The effects and `count` zeros with no error, sorted by `keys`; and that order."""
+        known, order = self._cells.with_errors(effects), np.lexsort(keys)
+        covariance = np.pad(known.covariance, (0, count), constant_values=np.nan)
+        # One treated unit against one comparison unit leaves no scatter, which is not a certainty.
+        blank = covariance.diagonal() <= 1e-24 * np.nanmax(covariance.diagonal())
+        covariance[blank] = covariance[:, blank] = np.nan
+        params = np.pad(known.params, (0, count))
+        return replace(known, params=params[order], covariance=covariance[np.ix_(order, order)]), order
+
+    @property
+    def _cautions(self) -> list[str]:
+        return [note for note in self.estimate.notes if "own noise" in note]
+
+    def pretrend_test(self) -> WaldTest:
+        """The Wald test that every cell before treatment (and anticipation) has no effect."""
+        if isinstance(self._pretrend, str):
+            raise CausalError(f"There is no pre-trend test: {self._pretrend}. See event_study().")
+        return self._pretrend
+
+    @cached_property
+    def _pretrend(self) -> WaldTest | str:
+        """The test, or why there is none."""
+        cells = self._cells
+        before = cells.event_time < -cells.anticipation
+        if not before.any():
+            return "there is only one period before treatment"
+        singular = f"the cohorts are too small for the covariance of {counted(int(before.sum()), 'cell')}"
+        tested = np.bincount(cells.cohort[before], minlength=len(cells.periods))
+        if ((tested > 0) & (cells.cohort_sizes <= tested)).any() or before.sum() > cells.df:
+            return singular
+        early = cells.with_errors(cells.cells(before))
+        assert early.covariance is not None
+        if not (early.covariance.diagonal() > 0).all():
+            return "the outcome does not vary in some period before treatment"
+        test = WaldTest(*wald(early.params, early.covariance, cells.df))
+        return test if test.df == before.sum() else singular
+
+    def unit_scores(self) -> tuple[Estimate, Sampling]:
+        """The headline effect with an influence value for each unit. With two periods it has `riesz` too."""
+        cells = self._cells
+        return replace(cells.average(cells.event_time >= 0), riesz=cells.effects.riesz, df=cells.df), cells.sampling
+
+    def _what_was_estimated(self) -> str:
+        design = self.design
+        return (
+            f"The effect of {design.treatment.name} on {design.outcome} is its average over the treated units and "
+            f"their treated periods. It assumes that {self._assumption()}."
+        )
+
+    def _assumption(self) -> str:
+        ahead = self._cells.anticipation
+        early = f"more than {counted(ahead, 'period')} before it starts" if ahead else "before it starts"
+        given = " given the controls" * bool(self.design.p)
+        return f"untreated trends are parallel{given}, and that treatment has no effect {early}"
+
+    def _facts(self) -> dict[str, str]:
+        test = self._pretrend
+        return super()._facts() | ({} if isinstance(test, str) else {"Pre-trend test": f"p = {test.pvalue:.3f}"})
