@@ -1,5 +1,7 @@
 """Panels and cutoffs: one treated unit among donors, staggered adoption, and a discontinuity."""
 
+from typing import Any
+
 import numpy as np
 import pandas as pd
 from scipy.special import expit, softmax
@@ -63,19 +65,10 @@ def staggered(
     )
     kept = rng.random(5 * n) >= holes
     columns = {name: np.broadcast_to(values, (5, n)).ravel()[kept] for name, values in roles.items()}
-    options = {"cluster": "cluster"} if clusters else {}
+    options: dict[str, Any] = {"unit": "unit", "time": "time", "anticipation": anticipation}
+    options |= {"cluster": "cluster"} if clusters else {}
     # The cohorts are equally large, and their six treated cells have event times 0, 0, 0, 1, 1 and 2.
-    truth = {"att": 4 / 3}
-    x = controls.reshape(5 * n, p)[kept]
-    return frame(
-        columns,
-        x,
-        truth,
-        unit="unit",
-        time="time",
-        **options,
-        **({"anticipation": anticipation} if anticipation else {}),
-    )
+    return frame(columns, controls.reshape(5 * n, p)[kept], {"att": 4 / 3}, **options)
 
 
 def discontinuity(
