@@ -16,6 +16,7 @@ from causalhd.inference.variance import Sampling
 from causalhd.overlap import Overlap, effective_sizes
 from causalhd.registry import ESTIMANDS
 from causalhd.results import families
+from causalhd.results.balance import Balance, balance
 from causalhd.results.effects import Effects
 from causalhd.results.ratios import ratios
 
@@ -120,10 +121,8 @@ class Results(Effects):
         arm, weights = self.design.assignment.arm, self.estimate.weights
         return self.design.on_index(weights * (np.bincount(arm) / np.bincount(arm, weights))[arm], "weight")
 
-    def balance(self) -> Any:
-        """Standardised differences of the controls before and after weighting."""
-        from causalhd.results.balance import balance
-
+    def balance(self) -> Balance:
+        """A data frame of each control's standardised difference between the arms, before and after weighting."""
         return balance(self.design, self.estimate, self.estimand)
 
     def arm_means(self) -> Effects:
