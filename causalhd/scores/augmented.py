@@ -38,12 +38,17 @@ def outcome_models(
     y: Array | None = None,
     logistic: bool = False,
     leverage_correction: bool = True,
+    row_weights: Array | None = None,
 ) -> OutcomeModels:
-    """Regress the outcome, or another response `y`, on the same `columns` in every arm or on each arm's own."""
+    """Regress the outcome, or another response `y`, on the same `columns` in every arm or on each arm's own.
+
+    `row_weights` multiply the sampling weights in the fits.
+    """
     response = design.y if y is None else y
     fitted, projections, tangents, deleted, notes = {}, {}, {}, np.zeros(design.n), []
     for k in range(arms.count):
         sample, own = arm_sample(design, k), columns[k] if isinstance(columns, Mapping) else columns
+        sample = sample if row_weights is None else sample.within(row_weights)
         modelled = k != arms.target
         if modelled and len(own) > 2 * sample.n:  # refused before a huge factorisation
             require_room(design, len(own) + 1, sample.n, arm_name(design, k))

@@ -6,6 +6,7 @@ from typing import Protocol, Self
 import numpy as np
 
 from causalhd.arrays import Array
+from causalhd.solvers.distances import Distance, Entropy
 from causalhd.solvers.penalty import Penalty
 
 
@@ -76,24 +77,54 @@ class Poisson(_Response):
         return mean - self.y * index, mean - self.y, mean
 
 
-class Calibrated(Logistic):
+class Balancing:
+    """|own| f*(sign(own) index) - target index: the dual of choosing weights v on the rows where own is not 0.
+
+    The primal minimises E |own| f(v), with E (own v - target) = 0 and with each E (own v - target) x_j
+    at most the penalty's level in size. Rows with a negative `own` are weighed against the others.
+    """
+
+    def __init__(self, distance: Distance, own: Array, target: Array) -> None:
+        self.distance, self.own, self.target = distance, own, target
+        self.rows = np.flatnonzero(own)
+        self._mass, self._sign = np.abs(own[self.rows]), np.sign(own[self.rows])
+
+    def on(self, rows: Array) -> "Balancing":
+        return Balancing(self.distance, self.own[rows], self.target[rows])
+
+    def start(self, shares: Array) -> float:
+        """Solves up v - down / v = wanted, which for the entropy is exact with rows of both signs."""
+        up, down, wanted = shares @ np.maximum(self.own, 0), shares @ np.maximum(-self.own, 0), shares @ self.target
+        return self.distance.index_of(float((wanted + np.sqrt(wanted**2 + 4 * up * down)) / (2 * up)))
+
+    def weights(self, index: Array) -> Array:
+        """v on `rows`."""
+        return self.distance.conjugate(self._sign * index[self.rows])[1]
+
+    def at(self, index: Array) -> tuple[Array, Array, Array]:
+        conjugate, weight, bend = self.distance.conjugate(self._sign * index[self.rows])
+        value, slope, curvature = -self.target * index, -self.target, np.zeros(len(index))
+        value[self.rows] += self._mass * conjugate
+        slope[self.rows] += self._mass * self._sign * weight
+        curvature[self.rows] = self._mass * bend
+        return value, slope, curvature
+
+    def unbounded(self, index: Array, shares: Array, coef: Array, penalty: Penalty) -> bool:
+        """No weights of one sign reach a target whose index is beyond every row's by more than a lasso excuses."""
+        if self.distance.low < 0 or penalty.squared_l1 or np.any(penalty.ridge):
+            return False
+        edge = index[self.own > 0].max()
+        if index[self.own < 0].min(initial=edge) < edge:
+            return False
+        return bool((shares * self.target) @ (index - edge) > penalty.value(coef) + 1e-9)
+
+
+class Calibrated(Balancing):
     """(1 - y) e^index - y index, for y of 0 and 1: a logit whose odds balance the columns (Tan 2020).
 
     At the minimum the rows with y = 0, weighted by e^index, have the column totals of those with y = 1,
     give or take each column's penalty level. With y the treatment this is CBPS for the ATT.
     """
 
-    def at(self, index: Array) -> tuple[Array, Array, Array]:
-        odds = np.where(self.y > 0, 0.0, np.exp(index))
-        return odds - self.y * index, odds - self.y, odds
-
-    def unbounded(self, index: Array, shares: Array, coef: Array, penalty: Penalty) -> bool:
-        return out_of_reach((shares * self.y) @ (index - index[self.y == 0].max()), coef, penalty)
-
-
-def out_of_reach(shortfall: float, coef: Array, penalty: Penalty) -> bool:
-    """Whether no non-negative weights meet a target whose index lies `shortfall` beyond that of every row.
-
-    A lasso penalty excuses as much as its value; one that grows faster excuses any shortfall.
-    """
-    return not (penalty.squared_l1 or np.any(penalty.ridge)) and shortfall > penalty.value(coef) + 1e-9
+    def __init__(self, y: Array) -> None:
+        super().__init__(Entropy(), 1.0 - y, 1.0 * y)

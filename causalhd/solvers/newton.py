@@ -32,7 +32,8 @@ class _Curvature:
 
     def __init__(self, sample: Sample, weights: Array) -> None:
         self._sample, self._weights = sample, weights
-        self.total = float(weights[sample.rows].sum())
+        self._rows = np.flatnonzero(weights)
+        self.total = float(weights.sum())
         self._slot = np.full(sample.p, -1)
         self._columns, self._centre, self._matrix = np.empty(0, np.intp), np.empty(0), np.empty((0, 0))
 
@@ -40,7 +41,7 @@ class _Curvature:
         """The Hessian, and the curvature-weighted column means that it is centred on."""
         new, known = working[self._slot[working] < 0], len(self._columns)
         if len(new):
-            x, rows = self._sample.x, self._sample.rows
+            x, rows = self._sample.x, self._rows
             self._slot[new] = np.arange(known, known + len(new))
             self._columns = np.concatenate([self._columns, new])
             centre = passes.dots(x, new, self._weights) / max(self.total, 1e-300)

@@ -1,0 +1,1 @@
+"""Estimators that choose weights so that the arms have like controls."""

@@ -1,0 +1,126 @@
+"""The family's lassos. Every penalty is on the scale of the whole sample, also inside an arm or a fold."""
+
+from dataclasses import dataclass
+from typing import Literal
+
+import numpy as np
+
+from causalhd.arrays import Array
+from causalhd.design import Design
+from causalhd.errors import CausalError, require_between, require_count
+from causalhd.learners.folds import draw_folds
+from causalhd.learners.lasso import Path, lasso_penalty
+from causalhd.learners.refit import is_constant_on
+from causalhd.learners.samples import arm_sample
+from causalhd.parallel import generator
+from causalhd.scores.augmented import is_logistic
+from causalhd.solvers.cross_validation import cross_validate
+from causalhd.solvers.engine import minimise
+from causalhd.solvers.losses import Logistic, Loss, Poisson, Squared, expit
+from causalhd.solvers.newton import Newton, problem_for
+from causalhd.solvers.penalty import Penalty
+from causalhd.solvers.quadratic import LeastSquares
+from causalhd.solvers.sample import Sample
+
+Family = Literal["gaussian", "binomial", "poisson"]
+_PATH = Path(size=41, ratio=2**-10, patience=3)
+
+
+@dataclass(frozen=True)
+class Tuning:
+    """How penalties are chosen: as given, or else by cross-validation."""
+
+    seed: int
+    folds: int = 5
+    propensity_penalty: float | None = None
+    outcome_penalty: float | None = None
+
+    def __post_init__(self) -> None:
+        require_count("folds", self.folds, 2)
+        for name in ("propensity_penalty", "outcome_penalty"):
+            if getattr(self, name) is not None:
+                require_between(name, getattr(self, name), 0)
+
+
+@dataclass(frozen=True)
+class Lasso:
+    """A penalised model of the outcome in one arm, predicted on every row."""
+
+    fitted: Array
+    selected: Array
+    level: float
+
+
+@dataclass(frozen=True)
+class Tuned:
+    """A loss on a sample. `classes`, if any, are dealt evenly to the folds; `ridge` is per unit of the level."""
+
+    design: Design
+    sample: Sample
+    loss: Loss
+    classes: Array | None = None
+    l1_ratio: float = 1.0
+    ridge: float = 0.0
+
+    def penalty(self, sample: Sample, level: float) -> Penalty:
+        kept = self.design.kept
+        levels = lasso_penalty(sample, np.full(sample.p, level * self.l1_ratio), kept).levels
+        return Penalty(levels, level * self.ridge * ~kept)
+
+    def best_level(self, tuning: Tuning) -> float:
+        """The level of least held-out loss."""
+        sample, kept = self.sample, self.design.kept
+        folds = draw_folds(sample, tuning.folds, generator(tuning.seed), self.classes)
+        training = sample.training_samples(folds, covariances=isinstance(self.loss, Squared))
+        if self.classes is not None and any(is_constant_on(part, self.classes) for part in training):
+            raise CausalError(
+                "An arm's events all lie in one row or cluster, so no penalty can be cross-validated. "
+                "Use family='gaussian', or give outcome_penalty=."
+            )
+        null = problem_for(sample, self.loss)
+        minimise(null, Penalty(np.where(kept & (sample.sd > 0), 0, np.inf)))
+        largest = np.abs(null.gradient[~kept]).max(initial=1e-9 * null.scale) / self.l1_ratio
+        grid = _PATH.grid(largest)
+        return cross_validate(
+            sample, training, self.loss, self.penalty, grid, patience=_PATH.patience, tolerance=_PATH.tolerance
+        ).best
+
+    def fit(self, level: float) -> LeastSquares | Newton:
+        problem = problem_for(self.sample, self.loss)
+        minimise(problem, self.penalty(self.sample, level))
+        return problem
+
+
+def family_of(design: Design, family: Family | None) -> Family:
+    """By default a logit for a 0/1 outcome, and otherwise linear."""
+    if family == "poisson" and design.y.min() < 0:
+        raise CausalError(f"family='poisson' needs counts, and {design.outcome!r} is negative in places.")
+    return "binomial" if is_logistic(design, family) else family or "gaussian"
+
+
+def outcome_lasso(
+    design: Design,
+    arm: int,
+    tuning: Tuning,
+    family: Family = "gaussian",
+    *,
+    row_weights: Array | None = None,
+    l1_ratio: float = 1.0,
+) -> Lasso:
+    """With `l1_ratio` under 1, the elastic net, whose ridge is divided by the outcome's sd as in glmnet."""
+    sample = arm_sample(design, arm) if row_weights is None else arm_sample(design, arm).within(row_weights)
+    y, unit = design.y, 1.0
+    if is_constant_on(sample, y):
+        return Lasso(np.full(design.n, y[sample.rows[0]]), np.empty(0, np.intp), 0.0)
+    if family == "gaussian":
+        model = Tuned(design, sample, Squared(y), None, l1_ratio, (1 - l1_ratio) / sample.spread(y))
+    elif family == "binomial":
+        model = Tuned(design, sample, Logistic(y), y)
+    else:
+        unit = float(sample.shares @ y)  # the solver's tolerance suits counts of order 1
+        model = Tuned(design, sample, Poisson(y / unit), y > y[sample.rows].min())
+    level = model.best_level(tuning) if tuning.outcome_penalty is None else tuning.outcome_penalty / unit
+    fit = model.fit(level)
+    index = fit.index
+    fitted = index if family == "gaussian" else expit(index) if family == "binomial" else unit * np.exp(index)
+    return Lasso(fitted, fit.coef[:, 0].nonzero()[0], level * unit)
