@@ -34,7 +34,7 @@ KINDS = {
     "continuous": "a continuous treatment",
     "several": "several treatments",
 }
-FEATURES = ("cluster", "weights", "keep", "absorb", "propensity", "missing controls")
+FEATURES = ("cluster", "weights", "keep", "absorb", "propensity", "missing controls", "average slope")
 SUPPLIED = ("estimand", "seed")  # `fit` passes these to the methods that name them
 _PUBLISHED = {"top_up": False, "small_sample": False}
 
@@ -140,7 +140,8 @@ class Method:
             allowed = ["ate", "att", "atc", "overlap", "qte"]
         else:
             allowed = ["ate", "att"] if kind == "categorical" else []
-        return [name for name in (*allowed, "coefficient") if name in self.estimands]
+        sloped = kind == "continuous" and instrument is None and "average slope" in self.supports
+        return [name for name in (*allowed, "coefficient", *["ate", "overlap"] * sloped) if name in self.estimands]
 
     def obstacle(self, design: Design, estimand: str | None) -> str | None:
         """Why the method cannot estimate this on the design, if it cannot."""
@@ -215,7 +216,8 @@ def register(
         title: The heading of its summary.
         estimands: Those it can estimate.
         treatments: Of "binary", "categorical", "continuous" and "several".
-        supports: Of "cluster", "weights", "keep", "absorb", "propensity" and "missing controls".
+        supports: Of "cluster", "weights", "keep", "absorb", "propensity", "missing controls" and "average slope"
+            (a continuous treatment has an "ate").
         instrument: Whether its formula has a third part.
         unconfounded: It adjusts for the controls, so `fit` checks arm sizes and overlap.
         per_row: Options that name a column or give a value for each row. They arrive as a Series in the
