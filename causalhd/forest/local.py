@@ -1,0 +1,104 @@
+"""A linear moment condition solved around each point, with the variance of the solution."""
+
+from dataclasses import dataclass
+from functools import cached_property
+
+import numpy as np
+
+from causalhd.arrays import Array
+from causalhd.errors import CausalError, counted
+from causalhd.forest.forest import Forest, Points, Transform
+from causalhd.forest.leaves import little_bags
+from causalhd.forest.relabel import LinearMoment
+
+_LEAST_GROUPS = 10
+
+
+@dataclass(frozen=True)
+class Solution:
+    theta: Array  # points x parameters
+    inverse: Array  # of the Jacobian averaged over trees
+
+
+@dataclass(frozen=True)
+class Pointwise:
+    """Each is points x targets."""
+
+    estimate: Array
+    bias: Array
+    variance: Array  # of the estimate about its own expectation
+
+    @property
+    def error(self) -> Array:
+        """Of `estimate - bias`.
+
+        Twicing a normal kernel in one to three dimensions multiplies its variance by 1.4 to 2.2. It removes
+        only part of the bias, so as much again as it found is allowed for.
+        """
+        return np.sqrt(2 * self.variance + self.bias**2)
+
+
+@dataclass(frozen=True, eq=False)
+class LocalFit:
+    """`moment` under the weights of `forest`. It is solved once on the trees' average, never tree by tree."""
+
+    forest: Forest
+    moment: LinearMoment
+    values: Array | None = None  # with `transform`, for leaves whose statistics are not means of the moment's
+    transform: Transform = None
+
+    @property
+    def _values(self) -> Array:
+        return self.moment.values if self.values is None else self.values
+
+    def solve(self, points: Points) -> Solution:
+        if points.codes.shape[1]:
+            sums = self.forest.sums(points, self._values, self.transform)
+        else:  # with no columns every point has the whole sample around it
+            whole = self._values.mean(axis=0, keepdims=True)
+            sums = (whole if self.transform is None else self.transform(whole)).repeat(len(points), axis=0)
+        theta, inverse = self.moment.solve(sums / sums[:, :1])
+        if count := int(np.isnan(theta).any(axis=1).sum()):
+            raise CausalError(
+                f"The rows around {counted(count, 'point')} do not vary enough to solve for it. "
+                "Raise min_node_size= or num_trees=."
+            )
+        return Solution(theta, inverse)
+
+    @cached_property
+    def out_of_bag(self) -> Solution:
+        return self.solve(self.forest.points(None))
+
+    def at(self, x: Array | None) -> Solution:
+        return self.out_of_bag if x is None else self.solve(self.forest.points(x))
+
+    def predict(self, x: Array | None) -> Array:
+        """The targets at new rows, or out of bag at the training rows."""
+        return self.at(x).theta[:, self.moment.targets]
+
+    def bags(self, points: Points, solution: Solution, direction: Array) -> Array:
+        """The sums of `add_bags` for each tree's influence on direction'theta."""
+        functions = self.moment.influence(solution.theta, np.einsum("...i,...ij->...j", direction, solution.inverse))
+        return self.forest.bags(points, self._values, functions, self.transform)
+
+    def variance(self, x: Array | None, solution: Solution) -> Array:
+        """Of each target about its own expectation, from the little bags of trees that share a half-sample."""
+        size, points = self.forest.settings.group_size, self.forest.points(x)
+        if size < 2:
+            raise CausalError("A forest's variance comes from groups of trees. Fit with group_size=2.")
+        variances = []
+        for direction in np.eye(self.moment.size)[self.moment.targets]:
+            bags = self.bags(points, solution, direction)
+            if bags[:, 0].min() < _LEAST_GROUPS:
+                raise CausalError("There are too few trees to estimate the forest's variance. Raise num_trees=.")
+            variances.append(little_bags(bags, size))
+        return np.column_stack(variances)
+
+    def pointwise(self, x: Array | None, moment: LinearMoment | None = None) -> "Pointwise":
+        """Estimates with their variance and their smoothing bias, as `moment` sees it if that is given.
+
+        The bias is what the forest finds on smoothing its own out-of-bag residuals (Tukey's twicing).
+        """
+        solution = self.at(x)
+        left = LocalFit(self.forest, (moment or self.moment).less(self.predict(None)))
+        return Pointwise(solution.theta[:, self.moment.targets], -left.predict(x), self.variance(x, solution))

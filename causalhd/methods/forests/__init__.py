@@ -1,0 +1,1 @@
+"""Causal forests: effects that vary with the controls, and their averages."""

@@ -1,0 +1,113 @@
+"""The tables that a causal forest's verbs return, and the variables that they are given."""
+
+from collections.abc import Sequence
+from dataclasses import replace
+from typing import Any
+
+import numpy as np
+import pandas as pd
+
+from causalhd.arrays import Array
+from causalhd.design import Design
+from causalhd.design.table import Table
+from causalhd.errors import CausalError, listing
+from causalhd.formula.factors import Column, lookup
+from causalhd.formula.matrix import Encoder
+from causalhd.formula.terms import Term, parse_terms, variables_of
+from causalhd.inference import Estimate
+from causalhd.inference.variance import Sampling
+from causalhd.results.effects import Effects
+from causalhd.results.report import Block
+from causalhd.solvers.projection import Projection
+
+
+class OneSided(Effects):
+    """Estimates whose p-values are against being positive."""
+
+    @property
+    def pvalues(self) -> pd.Series:
+        half = super().pvalues / 2
+        return half.where(self.params > 0, 1 - half)
+
+    def block(self, alpha: float = 0.05, joint: bool = False, heading: str = "") -> Block:
+        block = super().block(alpha, joint, heading)
+        return replace(block, header=[cell.replace("|", "") for cell in block.header])
+
+
+class Rate(Effects):
+    """AUTOC and Qini: areas under `curve`, the first stressing the top of the ranking and the second all of it.
+
+    Attributes:
+        curve: The targeting operator characteristic: at each share q, the average effect among the first q
+            of the ranking less that among all. With two priorities, the first's curve less the second's.
+    """
+
+    curve: Effects
+
+    @classmethod
+    def of(
+        cls,
+        names: Sequence[str],
+        found: Array,
+        halves: Array,
+        shares: Array,
+        df: float,
+        notes: Sequence[str],
+        seed: int,
+    ) -> "Rate":
+        """From the answers of `rank_weighted`."""
+        if len(names) == 2:
+            names, contrasts = [*names, " - ".join(names)], np.array([[1, 0], [0, 1], [1, -1]])
+            found, halves = contrasts @ found, contrasts @ halves
+        labels = [f"{area} {name}".strip() for name in names for area in ("AUTOC", "Qini")]
+        areas = Estimate(found[:, :2], None, labels, np.cov(halves[..., :2].reshape(len(halves), -1).T), df)
+        about = "Both are zero if the ranking is no better than chance, and positive if those ranked first gain more."
+        rate = cls(areas, Sampling(np.empty(0)), "Rank-weighted average treatment effect", [about, *notes], seed)
+        points = Estimate(found[-1, 2:], None, shares.tolist(), np.cov(halves[:, -1, 2:].T), df)
+        rate.curve = Effects(points, rate.sampling, "Effect among those ranked first, less the average", notes, seed)
+        return rate
+
+
+def regressors(design: Design, given: Any) -> tuple[list[str], Array]:
+    """Names and columns, on the design's rows, of terms or of values on the caller's index."""
+    if given is None:
+        return [], np.empty((design.n, 0))
+    if isinstance(given, list | tuple) and all(isinstance(term, str) for term in given):
+        given = " + ".join(given)
+    terms, columns = _from_formula(design, given) if isinstance(given, str) else _from_values(design, given)
+    encoder = Encoder(terms)
+    matrix = encoder.matrix(columns, design.n)
+    if len(gaps := np.flatnonzero(~np.isfinite(matrix).all(axis=0))):
+        raise CausalError(
+            f"{listing(encoder.names[j] for j in gaps)} is missing or infinite in some rows of the fit. "
+            "Pass a data frame in which it is filled in, with an indicator for those rows."
+        )
+    # A factor's first level is the reference, so later levels come in first and spanned ones stay out.
+    chosen = list[int]()
+    for j in sorted(range(matrix.shape[1]), key=lambda j: (encoder.term_of[j], -j)):
+        coded = any(factor in encoder.levels for factor in terms[encoder.term_of[j]])
+        if not coded or Projection(matrix[:, [*chosen, j]], design.weights).rank > len(chosen) + 1:
+            chosen.append(j)
+    return [encoder.names[j] for j in sorted(chosen)], matrix[:, sorted(chosen)]
+
+
+def _from_formula(design: Design, text: str) -> tuple[Sequence[Term], dict[str, Column]]:
+    terms, columns = parse_terms(text, variables_of(design.controls.encoder.terms)), {}
+    for name in variables_of(terms):
+        if name in design.variables:
+            columns[name] = design.variables[name]
+            continue
+        j = design.names.index(name)
+        values = design.x[:, j] * design.controls.scale[j] + design.controls.centre[j]
+        values = values.round(13 - int(np.log10(np.abs(values).max()) + 1))  # undoes the rounding of standardising
+        columns[name] = values if design.missing is None else np.where(design.missing[:, j], np.nan, values)
+    return terms, columns
+
+
+def _from_values(design: Design, values: Any) -> tuple[Sequence[Term], dict[str, Column]]:
+    if np.ndim(values) not in (1, 2) or len(values) != len(design.index):
+        raise CausalError(f"Give terms of the formula as text, or a value for each of the {len(design.index):,} rows.")
+    if isinstance(values, pd.Series | pd.DataFrame) and not values.index.equals(design.index):
+        raise CausalError("The index of these values is not the data's. Align it.")
+    table = Table(pd.DataFrame(values))
+    return [(lookup(name),) for name in table.names], {name: table.column(name)[design.rows] for name in table.names}
