@@ -5,6 +5,7 @@ They are written in weights v of order 1, with the imbalance as a variable, whic
 
 import warnings
 from collections.abc import Callable, Sequence
+from contextlib import suppress
 from dataclasses import dataclass
 from typing import Any
 
@@ -21,6 +22,7 @@ from causalhd.solvers.sample import Sample
 Constraints = Callable[[Any], Sequence[Any]]  # of the weights as shares of their total
 _AT_BOUND = 1e-6  # an interior-point method stops this close to a bound that binds
 _ACCURACY = {"tol_gap_abs": 1e-10, "tol_gap_rel": 1e-10, "tol_feas": 1e-10}
+_STEP = 0.9  # of the way to a cone's edge; longer steps stall on entropy weights that are nearly 0
 _ENOUGH = {"reduced_tol_gap_abs": 1e-6, "reduced_tol_gap_rel": 1e-6, "reduced_tol_feas": 1e-7}
 
 
@@ -57,13 +59,15 @@ class _Program:
         import cvxpy as cp
 
         problem = cp.Problem(cp.Minimize(self.size * objective), self.constraints + constraints)
-        try:
-            with warnings.catch_warnings(action="ignore"):
-                problem.solve(solver=cp.CLARABEL, max_threads=1, **_ACCURACY, **_ENOUGH)
-        except cp.SolverError:
-            raise Unbounded from None
-        if problem.status not in (cp.OPTIMAL, cp.OPTIMAL_INACCURATE):  # the second still meets `_ENOUGH`
+        with warnings.catch_warnings(action="ignore"), suppress(cp.SolverError):
+            problem.solve(solver=cp.CLARABEL, max_threads=1, max_step_fraction=_STEP, **_ACCURACY, **_ENOUGH)
+        if problem.status in (cp.INFEASIBLE, cp.INFEASIBLE_INACCURATE):
             raise Unbounded
+        if problem.status not in (cp.OPTIMAL, cp.OPTIMAL_INACCURATE):  # the second still meets `_ENOUGH`
+            raise ConvergenceError(
+                "cvxpy did not converge on the weights, as happens when balance is barely feasible. "
+                "Use fewer controls or constraints, or method='sbw' or 'arb'."
+            )
 
 
 def _checked(constraints: Any) -> list[Any]:
@@ -76,7 +80,7 @@ def _checked(constraints: Any) -> list[Any]:
 
 
 def solve_primal(sample: Sample, loss: Balancing, penalty: Penalty, extra: Constraints | None = None) -> Solution:
-    """The weights nearest to 1 whose imbalances are within the penalty's levels. Raises `Unbounded` if none are found.
+    """The weights nearest to 1 whose imbalances are within the penalty's levels. Raises `Unbounded` if there are none.
 
     With a squared l1 penalty, the largest imbalance is not bounded but costs its square over twice that penalty.
     """
@@ -118,6 +122,5 @@ def smallest_tolerance(
     try:
         program.minimise(largest, [program.imbalance <= largest, program.imbalance >= -largest])
     except Unbounded:
-        cause = "No weights that sum to 1 meet constraints=" if extra else "No balancing weights could be found"
-        raise ConvergenceError(f"{cause}. Ask for less.") from None
+        raise CausalError("No weights that sum to 1 meet constraints=, whatever their balance. Loosen them.") from None
     return np.asarray(largest.value).item(), np.abs(program.moments.dual_value) if len(columns) else np.empty(0)
