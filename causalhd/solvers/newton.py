@@ -90,9 +90,13 @@ class Newton:
 
     def solve_on(self, working: Array, penalty: Penalty, tolerance: float) -> None:
         x, gradient, previous = self.sample.x, self.gradient[working], np.inf
-        for _ in range(_STEPS):
-            worst = penalty.violations(self.coef[working], gradient).max(initial=self.intercept_gradient)
-            if worst <= tolerance * 0.9:
+        violations = penalty.violations(self.coef[working], gradient)
+        # When many columns are entering, more will follow, so one step on this set is enough.
+        entering = np.count_nonzero((violations > tolerance) & (self.coef[working, 0] == 0))
+        growing = entering >= 10 and len(working) < self.sample.p
+        for steps in range(_STEPS):
+            worst = violations.max(initial=self.intercept_gradient)
+            if worst <= tolerance * 0.9 or (growing and steps == 1):
                 self.gradient = (self._slope @ x)[:, None]
                 return
             fresh = self._curvature is None or worst > _PROGRESS * previous or len(working) <= _CHEAP_HESSIAN
@@ -103,6 +107,7 @@ class Newton:
             if (fresh and not moved) or self._loss.unbounded(index, self._shares, self.coef[working], penalty):
                 break
             gradient, previous = passes.dots(x, working, self._slope)[:, None], worst
+            violations = penalty.violations(self.coef[working], gradient)
         raise Unbounded(self.coef[:, 0].copy())
 
     def _step(self, working: Array, penalty: Penalty, gradient: Array, worst: float) -> bool:
