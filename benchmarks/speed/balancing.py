@@ -1,0 +1,101 @@
+"""The balancing methods. cvxpy and empirical_calibration are timed on the weights alone."""
+
+from dataclasses import replace
+from functools import partial
+
+import causalhd as chd
+from benchmarks.speed import Python, R, Race
+
+MATRIX = "x <- as.matrix(data[, -(1:2)]); set.seed(1)"
+
+
+def race(method, n, p, *peers, target=2, **options):
+    def ours(data):
+        return chd.fit("y ~ d | .", data, method, n_jobs=1, **options)
+
+    task = ", ".join([method, *options.values()])
+    return Race(task, f"{n:,} x {p:,}", partial(chd.datasets.simulate, "A", n, p), ours, peers, target)
+
+
+def standardised_arms(data):
+    x = data.to_numpy()[:, 2:]
+    z = (x - x.mean(axis=0)) / x.std(axis=0)
+    return [z[data.d == arm] for arm in (0, 1)], z
+
+
+def convex_program(method, data):
+    """The paper's primal, scaled as suits SCS, which was the quickest of cvxpy's solvers on it."""
+    import cvxpy as cp
+
+    def solve(arm):
+        m, p = arm.shape
+        v, gap = cp.Variable(m, nonneg=True), cp.Variable(p)
+        cost, constraints = cp.sum_squares(v), [cp.sum(v) == m, arm.T @ v / m == gap]
+        if method == "sbw":
+            constraints += [gap <= 0.02, gap >= -0.02]
+        else:
+            largest = cp.Variable()
+            cost += cp.square(m * largest)
+            constraints += [gap <= largest, gap >= -largest, v <= m ** (1 / 3)]
+        cp.Problem(cp.Minimize(cost), constraints).solve(solver=cp.SCS, eps=1e-7)
+
+    arms, _ = standardised_arms(data)
+    return lambda: [solve(arm) for arm in arms]
+
+
+def python_cbps(method, data):
+    import cbps
+
+    x = data.to_numpy()[:, 2:]
+    return lambda: cbps.CBPS(treatment=data.d.to_numpy(), covariates=x, att=0, method=method)
+
+
+def entropy_weights(data):
+    import empirical_calibration as ec
+
+    arms, z = standardised_arms(data)
+    return lambda: [ec.calibrate(arm, z, objective=ec.Objective.ENTROPY) for arm in arms]
+
+
+def cvxpy(method):
+    return Python("cvxpy", "cvxpy", partial(convex_program, method))
+
+
+def cbps_peers(moments):
+    return (
+        Python("Python cbps", "cbps", partial(python_cbps, moments)),
+        R("R CBPS", "CBPS", f'CBPS(data$d ~ x, ATT = 0, method = "{moments}")', MATRIX),
+    )
+
+
+BALANCE_HD = R(
+    "balanceHD",
+    "balanceHD",
+    'residualBalance.ate(x, data$y, data$d, estimate.se = TRUE, optimizer = "quadprog")',
+    MATRIX,
+)
+HD_CBPS = R("R CBPS", "CBPS", "hdCBPS(data$d ~ x, y = data$y)", MATRIX)
+RCAL = R("RCAL", "RCAL", "ate.regu.cv(c(5, 5), c(11, 11), y = data$y, tr = data$d, x = scale(x))", MATRIX)
+IPS = R("R IPS", "IPS", "IPS_exp(data$d, cbind(1, x))", MATRIX)
+ENTROPY = Python("empirical_calibration", "empirical_calibration", entropy_weights)
+
+ROWS = [
+    race("cbps", 500, 10, *cbps_peers("exact")),
+    race("cbps", 5000, 50, cbps_peers("exact")[0], target=20),
+    race("cbps", 5000, 50, cbps_peers("over")[0], moments="over"),
+    race("ips", 1000, 20, IPS, target=10),
+    race("ips", 5000, 20),
+    race("calibration", 1000, 200, ENTROPY),
+    race("calibration", 5000, 500, ENTROPY),
+    race("sbw", 1000, 200, cvxpy("sbw")),
+    race("sbw", 5000, 500, cvxpy("sbw"), target=10),
+    race("arb", 1000, 200, BALANCE_HD, cvxpy("arb")),
+    replace(race("arb", 5000, 500, BALANCE_HD, target=20), task="arb, against R"),
+    race("arb", 5000, 500, cvxpy("arb"), target=10),
+    race("hdcbps", 1000, 200, HD_CBPS, target=50),
+    race("hdcbps", 5000, 500),
+    race("cbps_lasso", 1000, 200),
+    race("cbps_lasso", 5000, 500),
+    race("rcal", 1000, 200, RCAL, target=50),
+    race("rcal", 5000, 500),
+]
