@@ -13,7 +13,7 @@ from causalhd.overlap import effective_sizes
 from causalhd.scores.propensity import Arms
 from causalhd.solvers import passes
 
-_SHOWN = "{:.3f}".format
+_SHOWN = "{:z.3f}".format
 
 
 class Balance(pd.DataFrame):

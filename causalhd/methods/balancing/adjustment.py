@@ -147,7 +147,7 @@ def beside_augmented(design: Design, plain: Estimate, adjusted: Estimate) -> Est
     biased = plain.influence is None or abs(plain.params[0] - value) > error / 4
     note = (
         "These weights leave an imbalance, whose bias no standard error covers. "
-        f"With augment=True the estimate is {value:.4g} (standard error {error:.3g})."
+        f"Augmented by an outcome model, the estimate is {value:.4g} (standard error {error:.3g})."
     )
     return plain.described(
         [note] * bool(biased),

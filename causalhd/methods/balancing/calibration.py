@@ -10,7 +10,7 @@ from causalhd.inference import Estimate
 from causalhd.methods.balancing.adjustment import calibration_score
 from causalhd.methods.balancing.programs import ArmProgram, Solver, UserConstraints, other_methods
 from causalhd.methods.balancing.reporting import with_diagnostics
-from causalhd.methods.balancing.room import check_room
+from causalhd.methods.balancing.room import check_room, refuse_exact_fit
 from causalhd.registry import register
 from causalhd.scores.propensity import Arms
 from causalhd.solvers.distances import Distance, EmpiricalLikelihood, Entropy, Variance
@@ -63,6 +63,7 @@ def calibration(
             raise program.refusal(error, other_methods(arms)) from None
     weights = arms.normalised(design.weights * multipliers)
     effect = calibration_score(design, arms, weights, multipliers**power, small_sample=small_sample)
+    refuse_exact_fit(design, effect)
     return with_diagnostics(effect.described(notes), design, arms)
 
 

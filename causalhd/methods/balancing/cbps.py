@@ -30,7 +30,7 @@ from causalhd.methods.balancing.logit import (
 )
 from causalhd.methods.balancing.programs import Solver, infeasible, other_methods, solve
 from causalhd.methods.balancing.reporting import with_diagnostics
-from causalhd.methods.balancing.room import check_room
+from causalhd.methods.balancing.room import check_room, refuse_exact_fit
 from causalhd.registry import register
 from causalhd.scores.checks import arm_name
 from causalhd.scores.propensity import Arms
@@ -78,6 +78,7 @@ def cbps(
         raise CausalError("moments='over' is not a convex program, so it does not take solver='cvxpy'.")
     notes = check_room(design, arms)
     fit = _exact(design, arms, solver, small_sample) if moments == "exact" else _over(design, arms, small_sample)
+    refuse_exact_fit(design, fit)
     assert fit.weights is not None
     if augment or moments == "over":
         adjusted = with_regression(design, arms, fit.weights, seed, small_sample=small_sample, top_up=top_up)

@@ -70,7 +70,7 @@ def hdcbps(
         solution, relaxed = nearly_exact(
             design, loss, lasso.selected, subject, solver, _features(design, lasso, family)
         )
-        odds[own] *= solution.weights
+        odds[loss.rows] *= solution.weights
         notes += relaxed
     weights = odds_weights(design, arms, odds)
 

@@ -17,13 +17,14 @@ from causalhd.scores.augmented import is_logistic
 from causalhd.solvers.cross_validation import cross_validate
 from causalhd.solvers.engine import minimise
 from causalhd.solvers.losses import Logistic, Loss, Poisson, Squared, expit
-from causalhd.solvers.newton import Newton, problem_for
+from causalhd.solvers.newton import Newton, Unbounded, problem_for
 from causalhd.solvers.penalty import Penalty
 from causalhd.solvers.quadratic import LeastSquares
 from causalhd.solvers.sample import Sample
 
 Family = Literal["gaussian", "binomial", "poisson"]
 _PATH = Path(size=41, ratio=2**-10, patience=3)
+_MOST_EXTRAPOLATED = 10  # times the largest count
 
 
 @dataclass(frozen=True)
@@ -72,7 +73,9 @@ class Tuned:
         sample, kept = self.sample, self.design.kept
         folds = draw_folds(sample, tuning.folds, generator(tuning.seed), self.classes)
         training = sample.training_samples(folds, covariances=isinstance(self.loss, Squared))
-        if self.classes is not None and any(is_constant_on(part, self.classes) for part in training):
+        with np.errstate(divide="ignore"):
+            starts = [self.loss.start(part.shares) for part in training]
+        if not np.isfinite(starts).all():
             raise CausalError(
                 "An arm's events all lie in one row or cluster, so no penalty can be cross-validated. "
                 "Use family='gaussian', or give outcome_penalty=."
@@ -81,9 +84,12 @@ class Tuned:
         minimise(null, Penalty(np.where(kept & (sample.sd > 0), 0, np.inf)))
         largest = np.abs(null.gradient[~kept]).max(initial=1e-9 * null.scale) / self.l1_ratio
         grid = _PATH.grid(largest)
-        return cross_validate(
-            sample, training, self.loss, self.penalty, grid, patience=_PATH.patience, tolerance=_PATH.tolerance
-        ).best
+        try:
+            return cross_validate(
+                sample, training, self.loss, self.penalty, grid, patience=_PATH.patience, tolerance=_PATH.tolerance
+            ).best
+        except Unbounded:  # the search stops where a fold has no optimum, here at its first level
+            return float(largest)
 
     def fit(self, level: float) -> LeastSquares | Newton:
         problem = problem_for(self.sample, self.loss)
@@ -118,9 +124,11 @@ def outcome_lasso(
         model = Tuned(design, sample, Logistic(y), y)
     else:
         unit = float(sample.shares @ y)  # the solver's tolerance suits counts of order 1
-        model = Tuned(design, sample, Poisson(y / unit), y > y[sample.rows].min())
+        model = Tuned(design, sample, Poisson(y / unit), y > 0)
     level = model.best_level(tuning) if tuning.outcome_penalty is None else tuning.outcome_penalty / unit
     fit = model.fit(level)
-    index = fit.index
-    fitted = index if family == "gaussian" else expit(index) if family == "binomial" else unit * np.exp(index)
+    if family == "poisson":  # bounded, since a row far outside the arm would be given an absurd mean
+        fitted = unit * np.exp(np.minimum(fit.index, np.log(_MOST_EXTRAPOLATED * y.max() / unit)))
+    else:
+        fitted = expit(fit.index) if family == "binomial" else fit.index
     return Lasso(fitted, fit.coef[:, 0].nonzero()[0], level * unit)

@@ -1,11 +1,12 @@
-"""How many controls a method without a penalty can take."""
+"""What the methods without a penalty cannot take."""
 
 import numpy as np
 
 from causalhd.design import Design
 from causalhd.errors import CausalError
+from causalhd.inference import Estimate
 from causalhd.methods.balancing.adjustment import few_controls
-from causalhd.scores.checks import arm_name
+from causalhd.scores.checks import arm_name, refuse_reproduced
 from causalhd.scores.propensity import Arms
 from causalhd.solvers.projection import Projection
 
@@ -23,3 +24,11 @@ def check_room(design: Design, arms: Arms) -> list[str]:
     if parameters > rows / 2:
         raise CausalError(f"{found}; half is the most. Use 'arb', 'sbw', 'hdcbps' or 'rcal', or fewer controls.")
     return [f"{found}. With so many, method='arb' usually gives a much shorter interval."]
+
+
+def refuse_exact_fit(design: Design, effect: Estimate) -> None:
+    """Exact balance leaves no error at all if the controls reproduce the outcome, so only then look for that."""
+    assert effect.influence is not None
+    if effect.influence.std() < 1e-4 * design.y.std():
+        everyone = Projection(design.x, design.weights)
+        refuse_reproduced(design, everyone, np.arange(design.p), design.y, design.outcome)
