@@ -35,6 +35,7 @@ class Request:
     propensity: float | str | None = None
     per_row: Mapping[str, Any] = field(default_factory=dict)  # option -> column name, or a value per row
     incomplete_controls: bool = False  # keep the rows that lack only a control
+    causal: bool = True  # if not, the formula is "y ~ x1 + x2" and the treatment has no columns
 
 
 @dataclass(frozen=True)
@@ -62,7 +63,7 @@ def select(request: Request, table: Table, excluded: Array | None = None) -> Sel
     reserved = (*sources.values(), *(names[0] for names in absorbed if len(names) == 1))
     if not isinstance(request.formula, str) or not isinstance(request.keep, str | None):
         raise CausalError("The formula and keep= are text, as in fit('y ~ d | x1 + x2', data, keep='x1').")
-    roles = parse(request.formula, request.keep, table.names, reserved)
+    roles = parse(request.formula, request.keep, table.names, reserved, request.causal)
     essential = variables_of([roles.outcome, *roles.treatments, *roles.instruments])
     require_size(len(table.raw(essential[0])), len(roles.controls))
     assert table.index is not None
@@ -85,8 +86,7 @@ def select(request: Request, table: Table, excluded: Array | None = None) -> Sel
         notes += [f"Dropped {counted(int((~wanted).sum()), 'row')} with zero weight."] * (not wanted.all())
     used, dropped = complete_rows(gaps, wanted, request.missing)
     notes += dropped
-    first = roles.treatments[0][0]
-    if not used.all() and len(first.variables) == 1:
+    if roles.treatments and not used.all() and len((first := roles.treatments[0][0]).variables) == 1:
         arms = columns[first.variables[0]]
         arms = pd.Categorical(arms) if first.code.startswith(("C(_0", "factor(_0")) else arms
         notes += arms_after_drops(first.variables[0], arms, used, gaps.get(essential[0]))

@@ -56,7 +56,7 @@ def code_treatment(
         return parts[0]
     labels = tuple(label for part in parts for label in part.labels)
     name = " + ".join(part.name for part in parts)
-    return Treatment(name, "several", np.hstack([part.columns for part in parts]), labels)
+    return Treatment(name, "several", np.hstack([np.empty((rows, 0)), *(part.columns for part in parts)]), labels)
 
 
 def _code_term(role: str, term: Term, columns: Mapping[str, Column], rows: int, treated: object) -> Treatment:

@@ -65,17 +65,25 @@ def require_width(count: int) -> None:
 
 
 @lru_cache(maxsize=16)
-def parse(formula: str, keep: str | None, columns: tuple[str, ...], reserved: tuple[str, ...]) -> Roles:
-    """Read a formula. "." stands for the columns that have no other role and are not `reserved`."""
+def parse(
+    formula: str, keep: str | None, columns: tuple[str, ...], reserved: tuple[str, ...], causal: bool = True
+) -> Roles:
+    """Read a formula. "." stands for the columns that have no other role and are not `reserved`.
+
+    Unless it is `causal`, it is "y ~ x1 + x2" and has no treatment.
+    """
     tree = _syntax_tree(formula)
     if _symbol(tree) != "~" or len(tree.args) != 2:
         raise CausalError(f"The formula {formula!r} has no outcome. {SHAPE}")
     left, *right = tree.args[0], *_parts(tree.args[1])
     if len(right) > 3:
         raise CausalError(f"The formula has {len(right)} parts after '~', and 3 is the most. {SHAPE}")
-    outcomes, treatments = _expand(left, columns), _expand(right[0], columns)
+    if not causal and len(right) > 1:
+        raise CausalError("This formula has no treatment, and so no '|'. Write it as 'y ~ x1 + x2'.")
+    right = right if causal else [None, *right]
+    outcomes, treatments = _expand(left, columns), _expand(right[0], columns) if causal else ()
     instruments = _expand(right[2], columns) if len(right) == 3 else ()
-    if len(outcomes) != 1 or not treatments or (len(right) == 3 and not instruments):
+    if len(outcomes) != 1 or (causal and not treatments) or (len(right) == 3 and not instruments):
         raise CausalError(f"A formula needs one outcome, and no empty treatment or instrument part. {SHAPE}")
 
     role_of: dict[str, str] = {}
