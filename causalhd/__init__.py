@@ -4,6 +4,7 @@ from causalhd import datasets
 from causalhd.api import fit, methods  # after `api` has loaded the folder of that name, so the function wins
 from causalhd.design import Design
 from causalhd.errors import CausalError
+from causalhd.generalized import moment_forest, quantile_forest, regression_forest
 from causalhd.inference import Estimate
 from causalhd.registry import register
 from causalhd.results import Results
@@ -18,6 +19,9 @@ __all__ = [
     "datasets",
     "fit",
     "methods",
+    "moment_forest",
     "monte_carlo",
+    "quantile_forest",
     "register",
+    "regression_forest",
 ]

@@ -6,6 +6,7 @@ from functools import cached_property
 import numpy as np
 
 from causalhd.arrays import Array
+from causalhd.design import Design
 from causalhd.forest import routing
 from causalhd.forest.binning import Bins
 from causalhd.forest.lanes import width
@@ -36,6 +37,11 @@ class Training:
         units = np.arange(len(x)) if clusters is None else np.unique(clusters, return_inverse=True)[1]
         favoured = np.flatnonzero([] if kept is None else kept)
         return cls(bins, bins.codes(x), weights / weights.mean(), units.astype(np.uint32), favoured)
+
+    @classmethod
+    def of_design(cls, design: Design) -> "Training":
+        x = design.x if design.missing is None else np.where(design.missing, np.nan, design.x)
+        return cls.of(x, design.weights, design.clusters, design.kept)
 
     def within(self, rows: Array) -> "Training":
         """Some of the rows, in the same bins."""

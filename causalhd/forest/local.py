@@ -20,24 +20,6 @@ class Solution:
     inverse: Array  # of the Jacobian averaged over trees
 
 
-@dataclass(frozen=True)
-class Pointwise:
-    """Each is points x targets."""
-
-    estimate: Array
-    bias: Array
-    variance: Array  # of the estimate about its own expectation
-
-    @property
-    def error(self) -> Array:
-        """Of `estimate - bias`.
-
-        Twicing a normal kernel in one to three dimensions multiplies its variance by 1.4 to 2.2. It removes
-        only part of the bias, so as much again as it found is allowed for.
-        """
-        return np.sqrt(2 * self.variance + self.bias**2)
-
-
 @dataclass(frozen=True, eq=False)
 class LocalFit:
     """`moment` under the weights of `forest`. It is solved once on the trees' average, never tree by tree."""
@@ -93,12 +75,3 @@ class LocalFit:
                 raise CausalError("There are too few trees to estimate the forest's variance. Raise num_trees=.")
             variances.append(little_bags(bags, size))
         return np.column_stack(variances)
-
-    def pointwise(self, x: Array | None, moment: LinearMoment | None = None) -> "Pointwise":
-        """Estimates with their variance and their smoothing bias, as `moment` sees it if that is given.
-
-        The bias is what the forest finds on smoothing its own out-of-bag residuals (Tukey's twicing).
-        """
-        solution = self.at(x)
-        left = LocalFit(self.forest, (moment or self.moment).less(self.predict(None)))
-        return Pointwise(solution.theta[:, self.moment.targets], -left.predict(x), self.variance(x, solution))

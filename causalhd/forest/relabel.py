@@ -82,14 +82,16 @@ class LinearMoment:
         outer = direction[:, :, None] * theta[:, None, :]
         return padded(np.zeros(len(theta)), direction, -outer.reshape(len(theta), -1))
 
-    @cached_property
-    def unit(self) -> float:
-        """The spread of the labels at the root of a tree that has every row."""
+    def labels(self) -> Array:
+        """The weighted labels at the root of a tree that has every row, in the units of the targets."""
         theta, inverse = self.solve(self.values.mean(axis=0, keepdims=True))
         if np.isnan(theta).any():
             raise CausalError("The moment condition has no unique solution on the whole sample. Check its terms.")
-        labels = self.values @ self.influence(theta.repeat(self.label_count, 0), inverse[0, self.targets]).T
-        return float(np.sqrt(np.mean(labels**2))) or 1.0
+        return self.values @ self.influence(theta.repeat(self.label_count, 0), inverse[0, self.targets]).T
+
+    @cached_property
+    def unit(self) -> float:
+        return float(np.sqrt(np.mean(self.labels() ** 2))) or 1.0
 
     def relabel(self, frontier: Array, rows: Array, labels: Array, before: Array | None) -> Array:
         shape = width(self.values.shape[1])

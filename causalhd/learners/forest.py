@@ -18,8 +18,8 @@ from causalhd.learners.refit import is_constant_on
 from causalhd.parallel import generator
 from causalhd.solvers.sample import Sample
 
-_PATH = Path(size=15, ratio=0.02, patience=3, tolerance=1e-7)
-_FOLDS = 5
+PATH = Path(size=15, ratio=0.02, patience=3, tolerance=1e-7)
+FOLDS = 5
 _MOST_STRETCH = 2  # of the forest's predictions, which are shrunken where the signal is weak
 _LEAST_CHANCE = 0.02  # below it, the forest may at most halve the lasso's probability
 
@@ -73,11 +73,11 @@ def stacked_means(
 def _lassos(sample: Sample, y: Array, rng: np.random.Generator, binary: bool, kept: Array | None) -> Array:
     if sample.p == 0:
         return np.tile(sample.shares @ y, (len(y), 1))
-    folds = draw_folds(sample, _FOLDS, rng, y @ np.arange(1, y.shape[1] + 1) if binary else None)
+    folds = draw_folds(sample, FOLDS, rng, y @ np.arange(1, y.shape[1] + 1) if binary else None)
     training, means = sample.training_samples(folds, covariances=not binary), np.empty(y.shape)
     for column, values in zip(means.T, y.T):
         # A fold with no event has no logit.
         logistic = binary and not any(is_constant_on(part, values) for part in training)
-        fit, curve = cv_lasso(sample, values, training, logistic=logistic, kept=kept, path=_PATH)
+        fit, curve = cv_lasso(sample, values, training, logistic=logistic, kept=kept, path=PATH)
         column[:] = np.where(sample.shares > 0, expit(curve.held_out) if logistic else curve.held_out, fit.fitted)
     return means.clip(0, 1) if binary else means

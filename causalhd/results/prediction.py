@@ -6,8 +6,8 @@ import numpy as np
 import pandas as pd
 
 from causalhd.arrays import Array
-from causalhd.forest.local import Pointwise
 from causalhd.inference.variance import critical_value
+from causalhd.learners.pointwise import Pointwise
 
 
 class Prediction:

@@ -91,8 +91,7 @@ def causal_forest(
     )  # fmt: skip
     _check_formula(design, estimand, clip, tau_hat)
     design = _equalized(design) if equalize_cluster_weights else design
-    x = design.x if design.missing is None else np.where(design.missing, np.nan, design.x)
-    training = Training.of(x, design.weights, design.clusters, design.kept)
+    training = Training.of_design(design)
     nuisances = Centering.of(design, training, settings, centering == "lasso+forest", seed)
     centred = nuisances.centred(y_hat, d_hat, z_hat)
 

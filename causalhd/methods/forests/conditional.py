@@ -9,10 +9,12 @@ from causalhd.design import Design
 from causalhd.errors import CausalError
 from causalhd.forest.forest import Forest
 from causalhd.forest.grow import Training
-from causalhd.forest.local import LocalFit, Pointwise
+from causalhd.forest.local import LocalFit
 from causalhd.forest.relabel import ArmTotals, LinearMoment, Rule
 from causalhd.forest.settings import Settings
 from causalhd.forest.tuning import tuned
+from causalhd.learners.pointwise import Pointwise, pointwise
+from causalhd.learners.samples import whole_sample
 from causalhd.methods.forests.centering import Centred
 
 
@@ -46,8 +48,8 @@ class EffectForest:
     def __call__(self, x: Array | None) -> Array:
         return self.given if x is None and self.given is not None else self.fit.predict(x)
 
-    def pointwise(self, x: Array | None) -> Pointwise:
-        return self.fit.pointwise(x, self._moment(self.fit.forest.training.weights))
+    def pointwise(self, design: Design, x: Array | None) -> Pointwise:
+        return pointwise(self.fit, self._moment(self.fit.forest.training.weights), whole_sample(design), x)
 
     def _moment(self, weights: Array, rows: Array | slice = slice(None)) -> LinearMoment:
         return LinearMoment.slopes(self.centred.y[rows], self.centred.d[rows], self.centred.z[rows], weights)

@@ -74,7 +74,7 @@ class ForestResults(ConditionalResults, methods=["causal_forest"]):
         if self.design.p == 0 or len(positions) == 0:
             raise CausalError("Pointwise intervals need controls, and rows to predict. See conf_int() for the average.")
         with workers(n_jobs, None):
-            pointwise = self._forest.pointwise(x)
+            pointwise = self._forest.pointwise(self.design, x)
         return Prediction(
             pointwise, column, positions, index, self.df_resid, self._possible(np.array([-np.inf, np.inf]))
         )
