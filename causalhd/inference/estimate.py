@@ -8,6 +8,7 @@ import numpy as np
 
 from causalhd.arrays import Array
 from causalhd.inference.anderson_rubin import AndersonRubin
+from causalhd.inference.sup_score import SupScore
 
 
 @dataclass(frozen=True)
@@ -56,7 +57,7 @@ class Estimate:
     jackknifed: bool = False
     shift: Array | None = None
     draws: Array | None = None
-    weak: AndersonRubin | None = None
+    weak: AndersonRubin | SupScore | None = None
     arm_means: "Estimate | None" = None
     weights: Array | None = None
     final_weights: Array | None = None

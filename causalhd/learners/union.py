@@ -1,19 +1,24 @@
 """One set of controls for every nuisance of a doubly robust estimate."""
 
 from collections.abc import Callable, Sequence
+from dataclasses import replace
 
 import numpy as np
 
 from causalhd.arrays import Array
 from causalhd.design import Design
+from causalhd.design.columns import standardise
 from causalhd.design.design import is_binary
+from causalhd.learners.group_lasso import GroupFit
 from causalhd.learners.plug_in import PlugIn, plug_in_lasso
 from causalhd.learners.refit import Fit
 from causalhd.learners.samples import arm_sample, whole_sample
 from causalhd.solvers.sample import Sample
 
 
-def capped_union(select: Callable[[PlugIn], Sequence[Fit]], rule: PlugIn, kept: Array, smallest_arm: int) -> Array:
+def capped_union(
+    select: Callable[[PlugIn], Sequence[Fit | GroupFit]], rule: PlugIn, kept: Array, smallest_arm: int
+) -> Array:
     """The union of some fits' columns, under heavier penalties while it is large for the smallest arm."""
     while True:
         union = np.unique(np.concatenate([np.flatnonzero(kept), *(fit.selected for fit in select(rule))]))
@@ -43,13 +48,44 @@ def assignment_lasso(design: Design, rule: PlugIn, arm: int = 1) -> Fit:
 
 
 def union_of_controls(design: Design, rule: PlugIn) -> Array:
-    """The controls that predict the outcome, a binary assignment, or take-up under an instrument."""
-    arms = [arm_sample(design, arm) for arm in (0, 1)]
+    """The controls that predict the outcome, the assignment, or take-up under an instrument."""
+    count = len(design.assignment.levels)
+    arms = [arm_sample(design, arm) for arm in range(count)]
+    modelled = [] if design.propensity is not None else [1] if count == 2 else range(count)
     taken = design.d if design.instrument else None
 
     def select(rule: PlugIn) -> list[Fit]:
         fits = response_lassos(whole_sample(design), arms, design.y, taken, rule, design.kept)
-        return fits if design.propensity is not None else [*fits, assignment_lasso(design, rule)]
+        return fits + [assignment_lasso(design, rule, arm) for arm in modelled]
 
     smallest = min(arm.n for arm in arms)
     return design.shared(("union", rule), lambda: capped_union(select, rule, design.kept, smallest))
+
+
+def linear_rule(
+    design: Design, c: float, gamma: float | None = None, post: bool = True, max_rounds: int = 15
+) -> PlugIn:
+    """The plug-in rule for a partially linear model."""
+    rule = PlugIn(c, gamma, post, max_rounds)
+    return replace(rule, c=rule.c * absorbed_inflation(design))
+
+
+def absorbed_inflation(design: Design) -> float:
+    """Absorbing shrinks residuals, so a penalty or an error that is read off them is too small by this factor."""
+    return float(np.sqrt(design.n / (design.n - design.absorbed.unnested_rank)))
+
+
+def linear_union(
+    sample: Sample, responses: Sequence[Array], rule: PlugIn, kept: Array, excluded: Array | None = None
+) -> Array:
+    """The controls that predict any of the responses."""
+    fits = [plug_in_lasso(sample, values, rule, kept=kept, excluded=excluded) for values in responses]
+    return np.unique(np.concatenate([fit.selected for fit in fits]))
+
+
+def sample_with(design: Design, columns: Array) -> Sample:
+    """The controls followed by some more columns, standardised like them."""
+    x = np.empty((design.n, design.p + columns.shape[1]), order="F")
+    x[:, : design.p], x[:, design.p :] = design.x, columns
+    standardise(x[:, design.p :], design.weights)
+    return Sample(x, design.weights, design.clusters)

@@ -8,8 +8,9 @@ import numpy as np
 from causalhd.arrays import Array
 from causalhd.design import Design
 from causalhd.errors import CausalError
-from causalhd.inference.estimate import Estimate, Riesz
+from causalhd.inference.estimate import Estimate, Riesz, side_by_side
 from causalhd.learners.samples import whole_sample
+from causalhd.learners.union import absorbed_inflation
 from causalhd.scores.checks import refuse_reproduced, require_room
 from causalhd.scores.top_up import top_up as top_up_weights
 from causalhd.solvers.projection import Projection
@@ -31,6 +32,19 @@ def partialled_out(outcome: Array, treatment: Array, weights: Array) -> Estimate
     return replace(estimate, riesz=linear_riesz(outcome - estimate.params[0] * treatment, treatment, weights))
 
 
+def residual_slopes(design: Design, outcome: Array, treatments: Array) -> Estimate:
+    """`partialled_out` for n x k residuals of treatments, allowing for absorbed effects."""
+    root, estimates = np.sqrt(design.weights)[:, None], []
+    unit = treatments / np.linalg.norm(treatments, axis=0)
+    for k, own in enumerate(treatments.T):
+        others, both = np.delete(unit, k, axis=1), np.column_stack([outcome, own])
+        u, v = (both - others @ np.linalg.lstsq(root * others, root * both)[0]).T
+        estimates.append(partialled_out(u, v, design.weights))
+    estimate = side_by_side(estimates)
+    assert estimate.influence is not None
+    return replace(estimate, influence=estimate.influence * absorbed_inflation(design))
+
+
 def linear_riesz(residual: Array, treatment: Array, weights: Array) -> Riesz:
     """From the residuals of the whole model and of the treatment on the controls."""
     precision = 1 / np.mean(weights * treatment**2)
@@ -43,34 +57,46 @@ class Regression:
 
     projection: Projection
     weights: Array  # n x k
+    y: Array
     residual: Array
     partialled: Array  # n x k: each treatment's residual on everything else
 
 
-def regress(design: Design, treatments: Array, columns: Array, others: Array | None = None) -> Regression:
-    """`columns` index the design's controls; `others` are further regressors, as values."""
+def regress(
+    design: Design,
+    treatments: Array,
+    columns: Array,
+    others: Array | None = None,
+    *,
+    y: Array | None = None,
+    name: str | None = None,
+) -> Regression:
+    """`columns` index the design's controls; `others` are further regressors, as values.
+
+    `y` stands in for the outcome, and `name` for the treatment's name in a refusal.
+    """
+    y, name = design.y if y is None else y, name or design.treatment.name
     controls = design.x[:, columns] if others is None else np.hstack([others, design.x[:, columns]])
     if controls.shape[1] > design.n:  # refused before a huge factorisation
         require_room(design, controls.shape[1] + 2, design.n, "the sample")
     base = Projection(controls, design.weights)
     require_room(design, base.rank + treatments.shape[1], design.n - design.absorbed.rank, "the sample")
     for values in treatments.T:
-        refuse_reproduced(design, base, columns, values, design.treatment.name)
+        refuse_reproduced(design, base, columns, values, name)
     partialled = base.residual(treatments)
     inner = Projection(partialled, design.weights)
     if inner.rank <= treatments.shape[1]:
         raise CausalError(
-            f"The treatments {design.treatment.name} are collinear given the controls, so their effects "
-            "cannot be told apart. Drop one."
+            f"The treatments {name} are collinear given the controls, so their effects cannot be told apart. Drop one."
         )
     del base
     projection = Projection(np.hstack([treatments, controls]), design.weights)
-    refuse_reproduced(design, projection, columns, design.y, design.outcome)
+    refuse_reproduced(design, projection, columns, y, design.outcome)
     weighted = design.weights[:, None] * partialled
     unit = np.sqrt((weighted * partialled).sum(axis=0))
     weights = np.linalg.solve(partialled.T @ weighted / np.outer(unit, unit), (weighted / unit).T).T / unit
     own = weights / design.weights[:, None]
-    return Regression(projection, weights, projection.residual(design.y), own / (weights * own).sum(axis=0))
+    return Regression(projection, weights, y, projection.residual(y), own / (weights * own).sum(axis=0))
 
 
 def corrected_residual(design: Design, projection: Projection, residual: Array, variance: Variance) -> Array:
@@ -83,28 +109,37 @@ def corrected_residual(design: Design, projection: Projection, residual: Array, 
     return residual * np.sqrt(n / (n - projection.rank - absorbed.rank + (variance == "hdm")))
 
 
+def topped_up(design: Design, fit: Regression) -> Array:
+    """The regression's weights, after the top-up."""
+    # Arms are topped up against their average, so that contrasts do not depend on the reference arm.
+    arms = design.treatment.kind == "categorical"
+    each = np.column_stack([np.zeros(design.n), fit.weights]) if arms else fit.weights
+    each = each - each.mean(axis=1, keepdims=True) if arms else each
+    each = np.column_stack([top_up_weights(whole_sample(design), fit.projection.basis, w) for w in each.T])
+    return each[:, 1:] - each[:, :1] if arms else each
+
+
+def weighted_sum(design: Design, fit: Regression, weights: Array, variance: Variance, *, shifted: bool) -> Estimate:
+    """The estimate `weights @ y`, for weights that balance the regression's columns as its own do.
+
+    With `shifted`, the move from the regression's own estimate counts in the error.
+    """
+    residual = corrected_residual(design, fit.projection, fit.residual, variance)
+    return Estimate(
+        (fit.y - fit.y.mean()) @ weights,
+        design.n * weights * residual[:, None],
+        slope=design.n * fit.weights * fit.partialled,
+        jackknifed=variance == "hc3",
+        shift=fit.residual @ weights if shifted else None,
+        riesz=linear_riesz(fit.residual, fit.partialled[:, 0], design.weights) if weights.shape[1] == 1 else None,
+    )
+
+
 def coefficients(design: Design, fit: Regression, variance: Variance, *, top_up: bool) -> Estimate:
     """The treatments' coefficients in a regression, with its weights topped up or as they are."""
-    weights = fit.weights
-    if top_up:
-        # Arms are topped up against their average, so that contrasts do not depend on the reference arm.
-        arms = design.treatment.kind == "categorical"
-        each = np.column_stack([np.zeros(design.n), weights]) if arms else weights
-        each = each - each.mean(axis=1, keepdims=True) if arms else each
-        each = np.column_stack([top_up_weights(whole_sample(design), fit.projection.basis, w) for w in each.T])
-        weights = each[:, 1:] - each[:, :1] if arms else each
-    shift = fit.residual @ weights if top_up else None
-    residual = corrected_residual(design, fit.projection, fit.residual, variance)
-    slope = fit.weights * fit.partialled
-    single = weights.shape[1] == 1
-    sign = 2 * design.d - 1 if design.treatment.kind == "binary" else None
-    return Estimate(
-        (design.y - design.y.mean()) @ weights,
-        design.n * weights * residual[:, None],
-        slope=design.n * slope,
-        jackknifed=variance == "hc3",
-        shift=shift,
-        riesz=linear_riesz(fit.residual, fit.partialled[:, 0], design.weights) if single else None,
-        weights=None if sign is None else sign * fit.weights[:, 0],
-        final_weights=None if sign is None or not top_up else sign * weights[:, 0],
-    )
+    weights = topped_up(design, fit) if top_up else fit.weights
+    estimate = weighted_sum(design, fit, weights, variance, shifted=top_up)
+    if design.treatment.kind != "binary":
+        return estimate
+    sign = 2 * design.d - 1
+    return replace(estimate, weights=sign * fit.weights[:, 0], final_weights=sign * weights[:, 0] if top_up else None)

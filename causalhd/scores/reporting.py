@@ -1,5 +1,7 @@
 """What methods say about their fits, in the same words."""
 
+import pandas as pd
+
 from causalhd.arrays import Array
 from causalhd.design import Design
 from causalhd.errors import listing
@@ -12,3 +14,11 @@ def with_selection(estimate: Estimate, design: Design, selected: Array) -> Estim
     notes = [f"Selected controls: {listing(names, 12)}." if names else "The lasso selected no control."]
     facts = {"Selected controls": f"{len(names):,}"}
     return estimate.described(notes, facts, selected=names) if design.p else estimate.described(selected=[])
+
+
+def propensity_table(design: Design, probability: Array) -> pd.Series | pd.DataFrame:
+    """On the caller's index: the chance of the second of two arms, or a column for each of several."""
+    if probability.ndim == 1:
+        return design.on_index(probability)
+    columns = {level: design.on_index(own).to_numpy() for level, own in zip(design.assignment.levels, probability.T)}
+    return pd.DataFrame(columns, index=design.index)

@@ -7,14 +7,13 @@ import numpy as np
 
 from causalhd.arrays import Array
 from causalhd.design import Design
-from causalhd.design.columns import standardise
 from causalhd.inference.estimate import Estimate, side_by_side
-from causalhd.learners.plug_in import PlugIn, plug_in_lasso
+from causalhd.learners.plug_in import PlugIn
 from causalhd.learners.samples import whole_sample
+from causalhd.learners.union import linear_rule, linear_union, sample_with
 from causalhd.registry import register
 from causalhd.scores.linear import Regression, Variance, coefficients, regress
 from causalhd.scores.reporting import with_selection
-from causalhd.solvers.sample import Sample
 
 FEW_TARGETS = 5
 
@@ -54,7 +53,7 @@ def double_selection(
         top_up: Rebalance the controls that were not selected.
         small_sample: False makes "hc1" the default, and gives clusters the plain sandwich.
     """
-    rule, part = PlugIn(c, gamma, post, max_rounds), design.treatment
+    rule, part = linear_rule(design, c, gamma, post, max_rounds), design.treatment
     variance = variance or ("hc3" if small_sample else "hc1")
     count = len(part.labels)
     has_arms = part.kind == "categorical" or any(" - " in label for label in part.labels)
@@ -63,29 +62,19 @@ def double_selection(
     else:
         # The first arm's indicator too, so that the reference level does not matter.
         first = [1 - part.columns.sum(axis=1)] if part.kind == "categorical" else []
-        selected = _union(whole_sample(design), [design.y, *part.columns.T, *first], rule, design.kept)
+        selected = linear_union(whole_sample(design), [design.y, *part.columns.T, *first], rule, design.kept)
         fits = iter([regress(design, part.columns, selected)])
     estimate = side_by_side([coefficients(design, fit, variance, top_up=top_up) for fit in fits])
     return with_selection(estimate, design, selected)
 
 
-def _union(sample: Sample, responses: list[Array], rule: PlugIn, kept: Array, excluded: Array | None = None) -> Array:
-    fits = [plug_in_lasso(sample, values, rule, kept=kept, excluded=excluded) for values in responses]
-    return np.unique(np.concatenate([fit.selected for fit in fits]))
-
-
 def _separately(design: Design, rule: PlugIn) -> tuple[Iterator[Regression], Array]:
     """A regression for each treatment, in which the others compete with the controls."""
     treatments, p = design.treatment.columns, design.p
-    x = np.asfortranarray(np.hstack([design.x, treatments]))
-    standardise(x[:, p:], design.weights)
-    sample, kept = (
-        Sample(x, design.weights, design.clusters),
-        np.append(design.kept, [False] * treatments.shape[1]),
-    )
+    sample, kept = sample_with(design, treatments), np.pad(design.kept, (0, treatments.shape[1]))
     sets = [
-        _union(sample, [design.y, values], rule, kept, np.arange(sample.p) == p + k)
+        linear_union(sample, [design.y, values], rule, kept, np.arange(sample.p) == p + k)
         for k, values in enumerate(treatments.T)
     ]
-    fits = (regress(design, treatments[:, [k]], s[s < p], x[:, s[s >= p]]) for k, s in enumerate(sets))
+    fits = (regress(design, treatments[:, [k]], s[s < p], sample.x[:, s[s >= p]]) for k, s in enumerate(sets))
     return fits, np.unique(np.concatenate([s[s < p] for s in sets]))

@@ -1,15 +1,14 @@
 """Partialling-out with the plug-in lasso."""
 
-from dataclasses import replace
-
 import numpy as np
 
 from causalhd.design import Design
 from causalhd.inference import Estimate
-from causalhd.learners.plug_in import PlugIn, plug_in_lasso
+from causalhd.learners.plug_in import plug_in_lasso
 from causalhd.learners.samples import whole_sample
+from causalhd.learners.union import linear_rule
 from causalhd.registry import register
-from causalhd.scores.linear import coefficients, partialled_out, regress
+from causalhd.scores.linear import coefficients, regress, residual_slopes
 from causalhd.scores.reporting import with_selection
 
 
@@ -42,13 +41,11 @@ def partialling_out(
         top_up: Remove what the controls of either equation, and then the unselected ones, still explain.
             The estimate is then that of `double_selection`.
     """
-    sample, rule = whole_sample(design), PlugIn(c, gamma, post, max_rounds)
+    sample, rule = whole_sample(design), linear_rule(design, c, gamma, post, max_rounds)
     outcome, treatment = (plug_in_lasso(sample, v, rule, kept=design.kept) for v in (design.y, design.d))
     selected = np.union1d(outcome.selected, treatment.selected)
     union = regress(design, design.treatment.columns, selected)  # refuses a treatment that they reproduce
     if top_up:
         return with_selection(coefficients(design, union, "hc3", top_up=True), design, selected)
-    estimate = partialled_out(design.y - outcome.fitted, design.d - treatment.fitted, design.weights)
-    assert estimate.influence is not None
-    absorbed = np.sqrt(design.n / (design.n - design.absorbed.unnested_rank))
-    return with_selection(replace(estimate, influence=estimate.influence * absorbed), design, selected)
+    estimate = residual_slopes(design, design.y - outcome.fitted, (design.d - treatment.fitted)[:, None])
+    return with_selection(estimate, design, selected)

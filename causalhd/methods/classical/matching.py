@@ -1,0 +1,143 @@
+"""Nearest-neighbour matching with replacement."""
+
+from dataclasses import replace
+from typing import Literal
+
+import numpy as np
+from scipy import sparse
+
+from causalhd.arrays import Array
+from causalhd.design import Design
+from causalhd.errors import CausalError, require_between, require_count
+from causalhd.inference import Estimate
+from causalhd.registry import register
+from causalhd.scores.checks import arm_name, refuse_reproduced, require_room
+from causalhd.scores.doubly_robust import contrasts
+from causalhd.scores.propensity import Arms, logit_propensity
+from causalhd.solvers.neighbours import Neighbours
+from causalhd.solvers.projection import Projection
+
+MANY_CONTINUOUS = 20
+
+
+class Pool:
+    """One arm's rows, merged where they coincide, so that a crowd of ties costs no more than one row."""
+
+    def __init__(self, space: Array, member: Array) -> None:
+        self.rows = np.flatnonzero(member)
+        padded = np.column_stack([space[self.rows], np.zeros(len(self.rows))]).copy(order="C")
+        keys = padded.view(np.dtype((np.void, padded.strides[0]))).ravel()
+        _, first, self.point, self.counts = np.unique(keys, return_index=True, return_inverse=True, return_counts=True)
+        self.points = padded[first, :-1]
+        self._search = Neighbours(self.points, self.counts)
+
+    def shares(self, queries: Array, count: int, tolerance: float) -> tuple[sparse.csr_array, Array]:
+        """Each query's weight on each row at a point, and how many rows it is matched to."""
+        matched = self._search.within_reach(queries, count, tolerance)
+        sizes = matched @ self.counts
+        return sparse.diags_array(1 / sizes) @ matched, sizes
+
+    def totals(self, values: Array) -> Array:
+        return np.bincount(self.point, values[self.rows])
+
+    def noise(self, y: Array, needed: Array, count: int, tolerance: float) -> Array:
+        """The variance of y over a row and its `count` nearest in the arm, at the points where it is `needed`."""
+        variance, y = np.zeros(len(self.points)), y - y[self.rows].mean()
+        if needed.any():
+            shares, sizes = self.shares(self.points[needed], count + 1, tolerance)
+            spread = shares @ self.totals(y**2) - (shares @ self.totals(y)) ** 2
+            variance[needed] = np.maximum(spread, 0) * sizes / (sizes - 1)
+        return variance
+
+
+@register(
+    "matching",
+    title="Nearest-neighbour matching",
+    estimands=("ate", "att", "atc"),
+    supports=(),
+    use_when="Few controls, and you want each row compared with its closest counterparts.",
+    citation="Abadie and Imbens (2006, 2011)",
+)
+def matching(
+    design: Design,
+    *,
+    estimand: str,
+    neighbors: int = 4,
+    metric: Literal["inverse variance", "mahalanobis", "propensity"] = "inverse variance",
+    bias_correction: bool = True,
+    variance: Literal["population", "sample"] = "population",
+    variance_neighbors: int = 4,
+    tie_tolerance: float = 1e-12,
+) -> Estimate:
+    """Impute each row's missing outcome from its nearest rows in the other arm, ties included.
+
+    Args:
+        neighbors: Matches for each row.
+        metric: Distance on the standardised controls, Mahalanobis's, or on the logit index of the propensity.
+        bias_correction: Adjust each match for its remaining difference in the controls, by least squares.
+        variance: For the effect in the "population", or in this "sample".
+        variance_neighbors: Rows of the same arm from which each row's noise is estimated.
+        tie_tolerance: Squared distances this close are tied.
+    """
+    require_count("neighbors", neighbors)
+    require_count("variance_neighbors", variance_neighbors)
+    require_between("tie_tolerance", tie_tolerance, -1e-300)
+    arms, y = Arms.of(design, estimand), design.y
+    if max(neighbors, variance_neighbors + 1) > (smallest := np.bincount(arms.arm).min()):
+        raise CausalError(f"The smaller arm has only {smallest} rows. Lower neighbors= or variance_neighbors=.")
+    if (bias_correction or metric != "inverse variance") and design.p > design.n:  # before a huge factorisation
+        require_room(design, design.p + 1, design.n, "the sample")
+    space, queried = _space(design, metric), arms.target_shares > 0
+    pools = [Pool(space, arms.arm == k) for k in (0, 1)]
+    potential, weights, noise = np.column_stack([y, y]), queried * 1.0, np.zeros(2)
+    final = weights.copy()
+    for k, (donors, others) in enumerate([pools, pools[::-1]]):
+        own = float(arms.target in (None, k))  # whether this arm's rows also count for themselves
+        uses = squared = np.zeros(len(donors.points))
+        if k in arms.modelled:
+            shares, _ = donors.shares(others.points, neighbors, tie_tolerance)
+            uses, squared = others.counts @ shares, others.counts @ shares.power(2)
+            used = np.zeros(design.n)
+            used[donors.rows] = uses[donors.point]
+            trend, exact = _trend(design, used, k) if bias_correction else (np.zeros(design.n), used)
+            potential[others.rows, k] = trend[others.rows] + (shares @ donors.totals(y - trend))[others.point]
+            weights, final = weights + used, final + exact
+        # The spread of the imputed outcomes already holds each row's own noise, and its squared shares.
+        times = (own + uses) ** 2 - (own + squared) * (variance == "population")
+        noise[k] = donors.counts @ (times * donors.noise(y, times > 1e-12, variance_neighbors, tie_tolerance))
+    means = potential[queried].mean(axis=0)
+    centred = (potential[queried] - means) * (variance == "population")
+    covariance = (centred.T @ centred + np.diag(noise)) / queried.sum() ** 2
+    effect = replace(contrasts(Estimate(means, covariance=covariance)), weights=weights, final_weights=final)
+    return effect.described(_cautions(design, metric, bias_correction), {"Matches": f"{neighbors}, and ties"})
+
+
+def _space(design: Design, metric: str) -> Array:
+    """Coordinates in which the metric is the Euclidean distance."""
+    if metric == "inverse variance":
+        return design.x
+    projection = Projection(design.x, design.weights)
+    require_room(design, projection.rank, design.n, "the sample")
+    if metric == "mahalanobis":
+        return projection.basis[:, 1:]
+    chance = logit_propensity(design, np.arange(design.p)).clip(1e-300, 1 - 1e-16)
+    return np.log(chance / (1 - chance))[:, None]
+
+
+def _trend(design: Design, uses: Array, arm: int) -> tuple[Array, Array]:
+    """Least squares on one arm's rows, weighted by their use as matches; and the weights that this implies."""
+    projection = Projection(design.x, uses)
+    require_room(design, projection.rank, np.count_nonzero(uses), f"{arm_name(design, arm)} that are matched")
+    refuse_reproduced(design, projection, np.arange(design.p), design.y, design.outcome)
+    return projection.fitted(design.y), projection.exact_weights(uses, (design.treatment.arm != arm) * 1.0)
+
+
+def _cautions(design: Design, metric: str, bias_correction: bool) -> list[str]:
+    continuous = int((~design.controls.two_valued).sum())
+    if metric == "propensity":
+        return ["The error ignores that the propensity is estimated: too large for the ATE, either way otherwise."]
+    if continuous >= 2 and not bias_correction:
+        return [f"On {continuous} continuous controls, uncorrected matching is biased by more than its error allows."]
+    if continuous > MANY_CONTINUOUS:
+        return [f"On {continuous} continuous controls no match is close, so the result rests on the linear correction."]
+    return []

@@ -1,0 +1,98 @@
+"""Doubly robust means of several arms, with controls chosen by the group lasso."""
+
+from dataclasses import replace
+from typing import Literal
+
+from causalhd.arrays import Array
+from causalhd.design import Design
+from causalhd.errors import CausalError, listing, require_between
+from causalhd.inference import Estimate
+from causalhd.learners.group_lasso import GroupFit, assignment_group_lasso, multinomial_logit, outcome_group_lasso
+from causalhd.learners.plug_in import PlugIn, plug_in_lasso
+from causalhd.learners.refit import Fit
+from causalhd.learners.samples import arm_sample, whole_sample
+from causalhd.learners.union import capped_union
+from causalhd.registry import register
+from causalhd.scores.augmented import augmented, is_logistic, outcome_models
+from causalhd.scores.doubly_robust import riesz
+from causalhd.scores.propensity import Arms, inverse_probability, logit_propensity
+from causalhd.scores.reporting import propensity_table, with_selection
+from causalhd.solvers.newton import Unbounded
+
+
+@register(
+    "farrell",
+    title="Doubly robust group lasso",
+    estimands=("ate", "att", "atc"),
+    treatments=("binary", "categorical"),
+    supports=("cluster", "weights", "keep", "propensity"),
+    published={"c": 1.1, "pooled_lasso": False, "leverage_correction": False},
+    use_when="Several treatment levels, and many controls of which the same few matter in each.",
+    citation="Farrell (2015)",
+)
+def farrell(
+    design: Design,
+    *,
+    estimand: str,
+    c: float = 0.8,
+    gamma: float | None = None,
+    max_rounds: int = 15,
+    outcome_penalty: float | None = None,
+    treatment_penalty: float | None = None,
+    pooled_lasso: bool = True,
+    family: Literal["gaussian", "binomial"] | None = None,
+    clip: float | None = None,
+    leverage_correction: bool = True,
+    top_up: bool = True,
+) -> Estimate:
+    """Select controls for all arms together, refit the outcome and the propensities, and average the score.
+
+    Args:
+        c: The plug-in penalty's constant.
+        gamma: Its tail probability; 0.1 / log(n) by default.
+        max_rounds: The most updates of the penalty's loadings.
+        outcome_penalty: A fixed penalty for the outcome's group lasso, on standardised controls.
+        treatment_penalty: Likewise for the multinomial logit.
+        pooled_lasso: Also take the controls that predict the outcome over all arms, which finds more confounders.
+        family: The outcome model; by default a logit for a 0/1 outcome.
+        clip: The least probability that a weight divides by.
+        leverage_correction: Use leave-one-out residuals in the standard error.
+        top_up: Rebalance the controls that were not selected.
+    """
+    for option, level in (("outcome_penalty", outcome_penalty), ("treatment_penalty", treatment_penalty)):
+        if level is not None:
+            require_between(option, level, 0)
+    arms, sample, logistic = Arms.of(design, estimand), whole_sample(design), is_logistic(design, family)
+    if arms.known and treatment_penalty is not None:
+        raise CausalError("With propensity= there is no treatment model to penalise. Leave treatment_penalty= out.")
+    samples = [arm_sample(design, k) for k in range(arms.count)]
+    fits: dict[str, Fit | GroupFit] = {}
+
+    def select(rule: PlugIn) -> list[Fit | GroupFit]:
+        fits["outcome"] = outcome_group_lasso(sample, samples, design.y, rule, design.kept, outcome_penalty)
+        if not arms.known:
+            fits["treatment"] = assignment_group_lasso(sample, arms.arm, rule, design.kept, treatment_penalty)
+        if pooled_lasso:
+            fits["pooled"] = plug_in_lasso(sample, design.y, rule, logistic=logistic, kept=design.kept)
+        return list(fits.values())
+
+    selected = capped_union(select, PlugIn(c, gamma, True, max_rounds), design.kept, min(own.n for own in samples))
+    models = outcome_models(design, arms, selected, logistic=logistic, leverage_correction=leverage_correction)
+    probability = logit_propensity(design, selected) if arms.count == 2 else _propensities(design, selected)
+    weighting = inverse_probability(arms, probability, clip)
+    effect = augmented(design, arms, models, weighting.weights, top_up=top_up)
+    if arms.count == 2:
+        effect = replace(effect, riesz=riesz(arms, design.y, models.fitted, probability, clip))
+    sets = {f"{name}_selected": design.named(fit.selected) for name, fit in fits.items()}
+    effect = effect.described(weighting.notes, {}, propensity=propensity_table(design, probability), **sets)
+    return with_selection(effect, design, selected)
+
+
+def _propensities(design: Design, columns: Array) -> Array:
+    try:
+        return multinomial_logit(whole_sample(design), design.treatment.arm, columns)
+    except Unbounded:
+        raise CausalError(
+            f"The controls {listing(design.named(columns))} separate the arms of {design.treatment.name!r} "
+            "perfectly. Remove those that the treatment determines, or use fewer."
+        ) from None

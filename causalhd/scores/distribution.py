@@ -1,0 +1,137 @@
+"""Doubly robust distribution functions of the two potential outcomes, and their quantiles."""
+
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass, replace
+
+import numpy as np
+
+from causalhd.arrays import Array
+from causalhd.inference import Estimate
+from causalhd.inference.estimate import side_by_side
+from causalhd.inference.joint import multiplier_draws
+from causalhd.inference.variance import Sampling
+from causalhd.scores.doubly_robust import arm_means
+from causalhd.scores.propensity import Arms
+from causalhd.solvers.engine import minimise
+from causalhd.solvers.losses import Logistic, expit
+from causalhd.solvers.newton import Newton, Unbounded
+from causalhd.solvers.penalty import Penalty
+from causalhd.solvers.projection import Projection
+from causalhd.solvers.sample import Sample
+
+DRAWS = 4000
+ROWS_PER_PARAMETER = 5  # of the rarer class; with fewer a logit overfits, and least squares stands in
+
+
+@dataclass(frozen=True)
+class EventEffects:
+    """Doubly robust effects of two `arms` on any 0/1 variable, from a logit in each on its projection's columns.
+
+    `final` holds the topped-up weights, if any.
+    """
+
+    arms: Arms
+    projections: Mapping[int, Projection]
+    weights: Array
+    final: Array | None = None
+    clusters: Array | None = None
+    leverage_correction: bool = True
+
+    def __call__(self, events: Sequence[Array]) -> Estimate:
+        samples = {k: Sample(own.basis[:, 1:], own.shares) for k, own in self.projections.items()}
+        return side_by_side([self._effect(event * 1.0, samples) for event in events])
+
+    def _effect(self, event: Array, samples: Mapping[int, Sample]) -> Estimate:
+        fitted, deleted = {}, np.zeros(len(event))
+        for k, sample in samples.items():
+            ones = event[sample.rows].sum()
+            if ones in (0, sample.n):
+                fitted[k] = np.full(len(event), ones / sample.n)
+                continue
+            fitted[k] = self._chance(k, sample, event, min(ones, sample.n - ones))
+            residual = event - fitted[k]
+            corrected = self.projections[k].deleted(residual, self.clusters) if self.leverage_correction else residual
+            deleted[sample.rows] = corrected[sample.rows]
+        means = arm_means(self.arms, event, fitted, self.weights if self.final is None else self.final, deleted)
+        effect = replace(means.combined(np.array([[-1.0, 1.0]])), jackknifed=self.leverage_correction)
+        if self.final is None:
+            return effect
+        upper = self.arms.arm == 1
+        shift = (self.final - self.weights) @ np.where(upper, event - fitted[1], fitted[0] - event)
+        return replace(effect, shift=shift)
+
+    def _chance(self, arm: int, sample: Sample, event: Array, rarer: float) -> Array:
+        if rarer >= ROWS_PER_PARAMETER * (sample.p + 1):
+            problem = Newton(sample, Logistic(event))
+            try:
+                minimise(problem, Penalty(np.zeros(sample.p)))
+                return expit(problem.index)
+            except Unbounded:
+                pass
+        return self.projections[arm].fitted(event)
+
+
+def distributions(effects: EventEffects, y: Array, d: Array, grids: Sequence[Array]) -> Estimate:
+    """The cdfs of y(0) and y(1) on their grids, end to end: among compliers, or everyone if d is the arm."""
+    parts = []
+    for k, grid in enumerate(grids):
+        joint = effects([(d == k) & (y <= u) for u in (*grid, np.inf)])
+        cdf, share = joint.params[:-1] / joint.params[-1], joint.params[-1]
+        ratio = joint.combined(np.column_stack([np.eye(len(grid)), -cdf]) / share)
+        parts.append(replace(ratio, params=cdf, slope=None))
+    return side_by_side(parts)
+
+
+def thresholds(y: Array, weights: Array, levels: Array) -> Array:
+    """Cuts between values of y near its weighted quantiles, and on both sides of each point mass."""
+    values, position, counts = np.unique(y, return_inverse=True, return_counts=True)
+    mass = np.bincount(position, weights) / weights.sum()
+    below = np.rint(np.interp(levels, mass.cumsum()[:-1], np.arange(len(values) - 1))).astype(np.intp)
+    atom = (counts >= 5) & (mass > 0.5 / len(levels))
+    below = below[~atom[below] & ~atom[below + 1]]
+    cuts = [(values[below] + values[below + 1]) / 2, values[atom], np.nextafter(values[atom], -np.inf)]
+    return np.unique(np.concatenate(cuts))
+
+
+def invert(cdfs: Array, grid: Array, ends: tuple[float, float], levels: Array) -> Array:
+    """The quantiles of each row of `cdfs`, sorted and joined by straight lines from 0 to 1 at the `ends`."""
+    padded = np.pad(np.sort(cdfs.clip(0, 1)), [(0, 0), (1, 1)], constant_values=(0, 1))
+    points, rows = np.concatenate([[min(ends[0], grid[0])], grid, [max(ends[1], grid[-1])]]), np.arange(len(cdfs))
+    quantiles = np.empty((len(cdfs), len(levels)))
+    for j, level in enumerate(levels):
+        above = (padded >= level).argmax(axis=1)
+        low, high = padded[rows, above - 1], padded[rows, above]
+        quantiles[:, j] = points[above - 1] + (points[above] - points[above - 1]) * (level - low) / (high - low)
+    return quantiles
+
+
+@dataclass(frozen=True)
+class Quantiles:
+    """The map from the estimates of `distributions` to quantiles and their differences."""
+
+    grids: Sequence[Array]
+    ends: Sequence[tuple[float, float]]
+    levels: Array
+
+    def by_arm(self, cdfs: Array) -> list[Array]:
+        halves = np.split(np.atleast_2d(cdfs), [len(self.grids[0])], axis=1)
+        return [invert(*parts, self.levels) for parts in zip(halves, self.grids, self.ends)]
+
+    def differences(self, cdfs: Array) -> Array:
+        untreated, treated = self.by_arm(cdfs)
+        return treated - untreated
+
+    def effects(self, cdfs: Estimate, sampling: Sampling, rng: np.random.Generator) -> Estimate:
+        """Errors come from inverting multiplier draws of both cdfs, so no density is estimated."""
+        params, df = self.differences(cdfs.params)[0], sampling.df(cdfs)
+        errors = self.differences(cdfs.params + multiplier_draws(sampling.errors(cdfs), DRAWS, rng)) - params
+        # The scale at which a normal interval has the length of the draws' central 95%.
+        scale = np.ptp(np.quantile(errors, [0.025, 0.975], axis=0), axis=0) / 3.919928
+        unit = (errors - errors.mean(axis=0)) / np.where(scale > 0, errors.std(axis=0), np.inf)
+        covariance = unit.T @ unit / DRAWS * np.outer(scale, scale)
+        shift = None if cdfs.shift is None else params - self.differences(cdfs.params - cdfs.shift)[0]
+        if shift is not None:
+            errors += np.outer(rng.standard_normal(DRAWS), shift / 2)
+        if np.isfinite(df):
+            errors /= np.sqrt(rng.chisquare(df, (DRAWS, 1)) / df)
+        return Estimate(params, covariance=covariance, shift=shift, draws=params + errors)
