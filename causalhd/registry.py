@@ -139,7 +139,7 @@ class Method:
         elif kind == "binary":
             allowed = ["ate", "att", "atc", "overlap", "qte"]
         else:
-            allowed = ["ate", "att"] if kind == "categorical" else []
+            allowed = ["ate", "att"] if kind == "categorical" and not design.absorbed.rank else []
         sloped = kind == "continuous" and instrument is None and "average slope" in self.supports
         return [name for name in (*allowed, "coefficient", *["ate", "overlap"] * sloped) if name in self.estimands]
 
