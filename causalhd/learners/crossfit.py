@@ -57,6 +57,8 @@ class Nuisance:
         split = split if self.rows is None else split.within(self.rows)
         if is_constant_on(split.training, self.y):
             return np.full(len(split.held), float(self.y[split.training.rows[0]]))
+        if split.training.p == 0:
+            return np.full(len(split.held), split.training.shares @ self.y)
         return self.learner(split, self.y, self.binary)
 
     def quality(self, predicted: Array, weights: Array) -> tuple[str, float]:

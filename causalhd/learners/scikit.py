@@ -47,8 +47,6 @@ class Scikit:
                 "is a classifier, and its response is not 0/1. Give outcome_learner= and propensity_learner= "
                 "separately, with a regressor for each response that is not 0/1"
             )
-        if sample.p == 0:
-            return np.full(len(split.held), sample.shares @ y)
         model, weights = _seeded_copy(self.estimator, split.seed), sample.shares[sample.rows] * sample.n
         extra = {} if np.ptp(weights) < 1e-12 else {self._weight_argument(model): weights}
         x, held = self._columns(sample.x, sample.rows), self._columns(sample.x, split.held)

@@ -20,7 +20,7 @@ from causalhd.solvers.projection import Projection
 from causalhd.solvers.sample import Sample
 
 DRAWS = 4000
-ROWS_PER_PARAMETER = 5  # of the rarer class; with fewer a logit overfits, and least squares stands in
+ROWS_PER_PARAMETER = 2  # of the rarer class; with fewer a logit overfits, and the mean stands in
 
 
 @dataclass(frozen=True)
@@ -61,14 +61,15 @@ class EventEffects:
         return replace(effect, shift=shift)
 
     def _chance(self, arm: int, sample: Sample, event: Array, rarer: float) -> Array:
-        if rarer >= ROWS_PER_PARAMETER * (sample.p + 1):
-            problem = Newton(sample, Logistic(event))
-            try:
-                minimise(problem, Penalty(np.zeros(sample.p)))
-                return expit(problem.index)
-            except Unbounded:
-                pass
-        return self.projections[arm].fitted(event)
+        # Topped-up weights balance the columns exactly, so under them the mean is as good as least squares.
+        if self.final is not None and rarer < ROWS_PER_PARAMETER * (sample.p + 1):
+            return np.full(len(event), sample.shares @ event)
+        problem = Newton(sample, Logistic(event))
+        try:
+            minimise(problem, Penalty(np.zeros(sample.p)))
+        except Unbounded:
+            return self.projections[arm].fitted(event)
+        return expit(problem.index)
 
 
 def distributions(effects: EventEffects, y: Array, d: Array, grids: Sequence[Array]) -> Estimate:

@@ -1,5 +1,6 @@
 """Double machine learning: orthogonal scores on cross-fitted nuisances."""
 
+from collections.abc import Callable
 from dataclasses import dataclass, replace
 from typing import Any
 
@@ -11,9 +12,9 @@ from causalhd.design import Design
 from causalhd.errors import CausalError
 from causalhd.inference import Estimate
 from causalhd.inference.variance import Sampling
-from causalhd.learners.crossfit import Learner, Nuisance, Separately, cross_fit
+from causalhd.learners.crossfit import Learner, Nuisance, Separately, Split, cross_fit
 from causalhd.learners.folds import partitions
-from causalhd.learners.named import Flexible, PostLasso, find_learner
+from causalhd.learners.named import CvLasso, Flexible, PostLasso, find_learner
 from causalhd.learners.plug_in import PlugIn
 from causalhd.learners.refit import projection_on
 from causalhd.learners.samples import arm_sample, whole_sample
@@ -42,6 +43,11 @@ class Plan:
     seed: int
     rule: PlugIn
     top_up: bool
+
+    def predictions(self, design: Design, predict: Callable[[Split], Array]) -> list[Array]:
+        if design.p == 0:  # a mean cannot overfit, and folds would only add noise
+            return [predict(Split(whole_sample(design), np.arange(design.n), self.seed))]
+        return cross_fit(whole_sample(design), self.partitions, predict, self.seed)
 
 
 @register(
@@ -79,7 +85,8 @@ def dml(
         outcome_learner: In its place, for the outcome.
         propensity_learner: In its place, for the treatment and any instrument.
         folds: A number, a column, or a label for each row.
-        repeats: Splits to pool; by default 10 under 1,000 rows, 3 under 5,000, and otherwise 1.
+        repeats: Splits to pool; by default 10 under 1,000 rows (3 for a lasso on few controls), 3 under
+            5,000, and otherwise 1.
         c: The plug-in penalty's constant for "lasso"; 0.8 by default.
         clip: The least probability that a weight divides by.
         top_up: Rebalance the controls after the learners; by default only after the named ones.
@@ -97,7 +104,7 @@ def dml(
     _refuse_unused(design, linear, learners, c, clip)
     require_room(design, int(design.kept.sum()) + 2, design.n, "the sample")
     if repeats is None:
-        repeats = 1 if np.ndim(folds) or design.n >= 5000 else 3 if design.n >= 1000 else 10
+        repeats = 1 if np.ndim(folds) else _enough_repeats(design, learners)
     strata = design.assignment.arm if design.assignment.levels else None
     splits = partitions(sample, folds, repeats, seed, strata)
     top_up = all(isinstance(choice, str) for _, choice in choices) if top_up is None else top_up
@@ -107,6 +114,12 @@ def dml(
     names = dict.fromkeys(choice if isinstance(choice, str) else type(choice).__name__ for _, choice in choices)
     facts = {"Learner": ", ".join(names), "Folds x repeats": f"{splits[0].max() + 1} x {repeats}"}
     return effect.described(facts=facts, folds=design.on_index(splits[0], "fold"))
+
+
+def _enough_repeats(design: Design, learners: list[Learner]) -> int:
+    """So that the seed moves the estimate by less than a fifth of its error."""
+    steady = 50 * design.p <= design.n and all(isinstance(learner, PostLasso | CvLasso) for learner in learners)
+    return 1 if design.n >= 5000 or design.p == 0 else 3 if design.n >= 1000 or steady else 10
 
 
 def _refuse_unused(design: Design, linear: bool, learners: list[Learner], c: float | None, clip: float | None) -> None:
@@ -130,7 +143,7 @@ def _partially_linear(design: Design, plan: Plan) -> Estimate:
     labels = [label for part in parts for label in part.labels][: None if design.propensity is None else -1]
     nuisances = [Nuisance(design.outcome, design.y, plan.outcome_learner)]
     nuisances += [Nuisance(label, values, plan.propensity_learner) for label, values in zip(labels, observed.T[1:])]
-    predictions = cross_fit(whole_sample(design), plan.partitions, Separately(nuisances), plan.seed)
+    predictions = plan.predictions(design, Separately(nuisances))
     known = [] if design.propensity is None else [design.propensity]
     residuals = [observed - np.column_stack([own, *known]) for own in predictions]
     for nuisance, left in zip(nuisances, residuals[0].T):
@@ -177,10 +190,10 @@ def _interactive(design: Design, plan: Plan, arms: Arms, clip: float | None) -> 
         responses.append(by_arm(arms, design.treatment.name, design.d, plan.propensity_learner, True, among))
     models = ArmModels(arms, responses, membership(arms, part.name, plan.propensity_learner))
     if isinstance(plan.outcome_learner, PostLasso) and isinstance(plan.propensity_learner, PostLasso):
-        predict: Any = OnSharedControls(models, plan.rule, design.kept)
+        predict: Callable[[Split], Array] = OnSharedControls(models, plan.rule, design.kept)
     else:
         predict = Separately(models.nuisances)
-    predictions = cross_fit(whole_sample(design), plan.partitions, predict, plan.seed)
+    predictions = plan.predictions(design, predict)
     base = union_of_controls(design, plan.rule) if plan.top_up else np.empty(0, np.intp)
     projections = {k: projection_on(arm_sample(design, k), base) for k in range(arms.count)}
     each, chances = [], []

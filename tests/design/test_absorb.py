@@ -1,0 +1,118 @@
+"""Absorbed fixed effects against the same effects as dummies."""
+
+import numpy as np
+import pandas as pd
+import pytest
+import statsmodels.formula.api as smf
+from hypothesis import given, settings
+from hypothesis import strategies as st
+
+import causalhd as chd
+from causalhd.design.absorb import FixedEffects
+
+KEPT = {"keep": "x1 + x2"}
+
+
+@pytest.fixture(scope="module")
+def data():
+    rng = np.random.default_rng(0)
+    panel = chd.datasets.simulate("firms", 300, 2, periods=6)
+    panel = panel[(panel.year < 3) | (rng.random(300) < 0.7)]
+    n = len(panel)
+    extra = {"w": rng.uniform(0.3, 3, n), "other": rng.integers(25, size=n), "arm": rng.integers(3, size=n)}
+    return panel.assign(z=panel.d + rng.standard_normal(n), **extra)
+
+
+def dummies(absorb):
+    return " + ".join(f"C({name})" for name in absorb.split(" + "))
+
+
+def least_squares(data, absorb, weights, **errors):
+    return smf.wls(f"y ~ d + x1 + x2 + {dummies(absorb)}", data, weights=data[weights] if weights else 1).fit(**errors)
+
+
+@pytest.mark.parametrize("absorb", ["firm", "firm + year", "firm + year + arm"])
+@pytest.mark.parametrize("weights", [None, "w"])
+@pytest.mark.parametrize(
+    ("method", "options", "kind"),
+    [
+        ("double_selection", {}, "HC3"),
+        ("double_selection", {"variance": "hc1"}, "HC1"),
+        ("partialling_out", {}, "HC3"),
+        ("debiased_lasso", {}, "HC3"),
+    ],
+)
+def test_estimates_and_errors_equal_those_with_dummies(data, absorb, weights, method, options, kind):
+    result = chd.fit("y ~ d | x1 + x2", data, method, absorb=absorb, weights=weights, **KEPT, **options)
+    expected = least_squares(data, absorb, weights, cov_type=kind)
+    assert (result.params.d, result.bse.d) == pytest.approx((expected.params.d, expected.bse.d))
+
+
+@pytest.mark.parametrize("method", ["double_selection", "partialling_out", "debiased_lasso"])
+def test_published_errors_count_the_absorbed_parameters(data, method):
+    result = chd.fit("y ~ d | x1 + x2", data, method, absorb="firm + year", published=True, **KEPT)
+    expected = least_squares(data, "firm + year", None, cov_type="HC1")
+    assert result.params.d == pytest.approx(expected.params.d)
+    assert result.bse.d == pytest.approx(expected.bse.d, rel=0.04)  # without them it is 13% too small
+
+
+@pytest.mark.parametrize(("cluster", "nested"), [("firm", 49), ("other", 0)])
+def test_the_cluster_sandwich_does_not_count_effects_nested_in_the_clusters(data, cluster, nested):
+    result = chd.fit(
+        "y ~ d | x1 + x2", data, "double_selection", absorb="firm + year", cluster=cluster, small_sample=False, **KEPT
+    )
+    expected = least_squares(data, "firm + year", None, cov_type="cluster", cov_kwds={"groups": data[cluster]})
+    assert result.bse.d == pytest.approx(expected.bse.d * np.sqrt(expected.df_resid / (expected.df_resid + nested)))
+
+
+@pytest.mark.parametrize(
+    ("absorb", "cluster", "within"), [("firm", "firm", 1e-6), ("firm + year", "firm", 0.01), ("firm", "other", 0.03)]
+)
+def test_default_cluster_errors_are_the_jackknife_s(data, absorb, cluster, within):
+    result = chd.fit("y ~ d | x1 + x2", data, "double_selection", absorb=absorb, cluster=cluster, weights="w", **KEPT)
+    model = least_squares(data, absorb, "w").model
+    x, y, j = model.wexog, model.wendog, model.exog_names.index("d")
+    left_out = [np.linalg.lstsq(x[rest], y[rest])[0][j] for k in set(data[cluster]) for rest in [data[cluster] != k]]
+    assert result.bse.d == pytest.approx(np.linalg.norm(np.array(left_out) - result.params.d), rel=within)
+
+
+@pytest.mark.parametrize(
+    ("formula", "method", "options", "within"),
+    [
+        ("y ~ d | x1 + x2 {} | z", "lasso_iv", {}, 1e-6),
+        ("y ~ d | x1 + x2 {} | z", "lasso_iv", {"weights": "w"}, 1e-6),
+        ("y ~ C(arm) | x1 + x2 {}", "double_selection", {}, 1e-6),
+        ("y ~ d + z | x1 + x2 {}", "debiased_lasso", {}, 0.3),
+        ("y ~ d | x1 + x2 {}", "dml", {}, 0.3),
+        ("y ~ C(arm) | x1 + x2 {}", "dml", {}, 0.3),
+    ],
+)
+def test_other_models_agree_with_kept_dummies(data, formula, method, options, within):
+    result = chd.fit(formula.format(""), data, method, absorb="firm + year", **KEPT, **options)
+    terms, exact = dummies("firm + year"), method if method == "lasso_iv" else "double_selection"
+    expected = chd.fit(formula.format(f"+ {terms}"), data, exact, keep=f"x1 + x2 + {terms}", **options)
+    assert (np.abs(result.params - expected.params) <= within * expected.bse).all()
+    assert result.bse.tolist() == pytest.approx(expected.bse.tolist(), rel=within / 5)
+
+
+@settings(max_examples=25, derandomize=True, deadline=None)
+@given(st.integers(0, 999), st.lists(st.integers(1, 25), min_size=1, max_size=3))
+def test_the_projection_its_rank_and_its_leverage(seed, sizes):
+    rng = np.random.default_rng(seed)
+    factors = [pd.factorize(rng.integers(size, size=50))[0] for size in sizes]
+    weights, y = rng.uniform(0.2, 2, 50), rng.standard_normal(50)
+    effects, root = FixedEffects(factors, weights), np.sqrt(weights)
+    x = root[:, None] * np.hstack([np.eye(codes.max() + 1)[codes] for codes in factors])
+    hat = x @ np.linalg.pinv(x, rcond=1e-10)
+    assert effects.remove(y) == pytest.approx(y - hat @ (root * y) / root, abs=1e-8)
+    assert effects.leverage() + weights / weights.sum() == pytest.approx(hat.diagonal(), abs=1e-8)
+    assert effects.rank + 1 == round(hat.trace())
+
+
+def test_singletons_and_absorbed_columns(data):
+    more = pd.concat([data, data[:1].assign(firm=-1)]).assign(size=lambda t: t.firm**2)
+    result = chd.fit("y ~ d | x1 + size", more, "double_selection", absorb="firm")
+    assert result.nobs == len(data)
+    assert result.params.d == pytest.approx(chd.fit("y ~ d | x1", data, "double_selection", absorb="firm").params.d)
+    with pytest.raises(chd.CausalError, match="does not vary within"):
+        chd.fit("y ~ size | x1", more, "double_selection", absorb="firm")
