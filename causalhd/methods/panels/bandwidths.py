@@ -8,6 +8,7 @@ from causalhd.errors import CausalError
 from causalhd.methods.panels.local import TIE, Side, control_slopes
 
 LEAST_DISTINCT = 10
+_CONSTANT = "The outcome does not vary near the cutoff, so no bandwidth can be chosen. Set h=."
 
 
 def has_mass_points(sides: list[Side]) -> bool:
@@ -26,6 +27,8 @@ def optimal_bandwidths(sides: list[Side]) -> tuple[float, float]:
         return min(width, widest)
 
     pilot = max(usable(_rule_of_thumb(sides), 3), floor)
+    if not any(np.ptp(side.responses[0, : side.count(pilot)]) for side in sides):
+        raise CausalError(_CONSTANT)
     # The ratio that a fuzzy design linearises is undefined on a side where nobody's treatment differs.
     fuzzy = all(len(side.responses) == 2 and np.ptp(side.responses[1, : side.count(pilot)]) > 0 for side in sides)
 
@@ -33,7 +36,7 @@ def optimal_bandwidths(sides: list[Side]) -> tuple[float, float]:
         left, right = (_terms(side, order, power, pilot, g, regularise, fuzzy) for side, g in zip(sides, widths))
         variance, bias, ridge = left[0] + right[0], right[1] - left[1], left[2] + right[2]
         if not variance > 0:
-            raise CausalError("The outcome does not vary near the cutoff, so no bandwidth can be chosen. Set h=.")
+            raise CausalError(_CONSTANT)
         cost = 2 * (order + 1 - power) * (bias**2 + ridge)
         return usable((variance / cost) ** (1 / (2 * order + 3)) if cost > 0 else widest, order)
 

@@ -8,7 +8,7 @@ import pandas as pd
 from causalhd.arrays import Array
 from causalhd.design import Design
 from causalhd.design.order import by_first_row
-from causalhd.design.sizes import LEAST_CLUSTERS_IN_ARM
+from causalhd.design.sizes import LEAST_CLUSTERS_IN_ARM, LEAST_EVENTS
 from causalhd.errors import CausalError, counted, listing, require_between
 from causalhd.inference import Estimate
 from causalhd.inference.anderson_rubin import WEAK_F, AndersonRubin
@@ -76,6 +76,7 @@ def rd(
     _require_windows(sides, split.name, h, b)
     counts = [side.count(h) for side in sides]
     _require_room(len(columns), sum(counts))
+    _require_events(design, np.concatenate([side.rows[:count] for side, count in zip(sides, counts)]))
 
     window = Window.around(design, sides, h, b, small_sample)
     slopes = control_slopes(sides, 1, h)
@@ -227,4 +228,12 @@ def _require_room(controls: int, rows: int) -> None:
         raise CausalError(
             f"{counted(controls, 'control')} are too many for the {rows:,} rows near the cutoff. Use select=True, "
             "fewer controls, or a wider h=."
+        )
+
+
+def _require_events(design: Design, rows: Array) -> None:
+    if design.binary_outcome and min(events := int(design.y[rows].sum()), len(rows) - events) < LEAST_EVENTS:
+        raise CausalError(
+            f"The outcome {design.outcome!r} is 1 in {events:,} of the {len(rows):,} rows near the cutoff. An interval "
+            f"needs {LEAST_EVENTS} events and {LEAST_EVENTS} non-events there. Add data, or widen h=."
         )

@@ -14,7 +14,8 @@ from causalhd.parallel import generator
 from causalhd.solvers.sample import Sample
 
 FOLDS = 5
-MOST_REPEATS, UNITS_TIMES_REPEATS = 5, 10_000  # the luck of the split fades as units grow
+MOST_REPEATS = 8
+SETTLED_UNITS = 5_000  # the luck of one split fades as units grow, and is negligible by here
 
 
 def unit_partitions(
@@ -34,7 +35,8 @@ def unit_partitions(
         if clusters is not None and len(set(zip(clusters, given))) > len(set(clusters)):
             raise CausalError("folds= splits a cluster. Give each cluster one fold, or let folds= be a number.")
         return [given]
-    repeats = int(np.clip(UNITS_TIMES_REPEATS // plan.used.sum(), 1, MOST_REPEATS)) if repeats is None else repeats
+    if repeats is None:
+        repeats = int(np.clip(round(np.sqrt(SETTLED_UNITS / plan.used.sum())), 1, MOST_REPEATS))
     require_count("repeats", repeats)
     order = np.flatnonzero(plan.used)[np.lexsort(_contents(design, panel, plan, clusters)[:, plan.used])]
     sample = Sample(np.empty((len(order), 0)), None, None if clusters is None else by_first_row(clusters[order]))
