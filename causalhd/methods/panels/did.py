@@ -75,7 +75,7 @@ def did(
         outcome_penalty: Fit the outcome by the lasso at this penalty, on glmnet's scale, with no refit.
         propensity_penalty: The same for the propensity.
         folds: How many folds of units (5 by default), or a column that gives each unit's.
-        repeats: Splits into folds to average over; by default from 8 on tiny panels down to 1 on large ones.
+        repeats: Splits into folds to average over; by default from 10 on tiny panels down to 1 on large ones.
         clip: Cross-fitted propensities are capped at 1 - clip; 0.01 by default.
         small_sample: Use Student's t when treated or comparison units (or clusters) number under 50.
     """

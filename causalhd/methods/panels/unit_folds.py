@@ -14,8 +14,8 @@ from causalhd.parallel import generator
 from causalhd.solvers.sample import Sample
 
 FOLDS = 5
-MOST_REPEATS = 8
-SETTLED_UNITS = 5_000  # the luck of one split fades as units grow, and is negligible by here
+MOST_REPEATS = 10
+REPEATED_UNITS = 1_200  # units times extra splits: the luck of one split fades as units grow
 
 
 def unit_partitions(
@@ -36,7 +36,7 @@ def unit_partitions(
             raise CausalError("folds= splits a cluster. Give each cluster one fold, or let folds= be a number.")
         return [given]
     if repeats is None:
-        repeats = int(np.clip(round(np.sqrt(SETTLED_UNITS / plan.used.sum())), 1, MOST_REPEATS))
+        repeats = min(1 + round(REPEATED_UNITS / int(plan.used.sum())), MOST_REPEATS)
     require_count("repeats", repeats)
     order = np.flatnonzero(plan.used)[np.lexsort(_contents(design, panel, plan, clusters)[:, plan.used])]
     sample = Sample(np.empty((len(order), 0)), None, None if clusters is None else by_first_row(clusters[order]))
