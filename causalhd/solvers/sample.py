@@ -1,5 +1,6 @@
 """Weighted rows of one matrix, with their covariances cached."""
 
+from collections.abc import Sequence
 from functools import cached_property
 
 import numpy as np
@@ -96,17 +97,43 @@ class Sample:
 
     def training_samples(self, folds: Array, *, covariances: bool) -> list["Sample"]:
         """The sample less each fold in turn. With `covariances`, each gets the total less its fold's part."""
-        labels = np.unique(folds[self.rows])
-        samples = [self.within(folds != label) for label in labels]
-        for sample, mean in zip(samples, np.array([sample.shares for sample in samples]) @ self.x):
-            sample.mean = mean
+        cells = Cells(self, folds)
         if covariances and self._whole_is_small:
-            parts = [self._products(self.rows[folds[self.rows] == label]) for label in labels]
-            self._hold(sum(parts[1:], parts[0].copy()))
-            for sample, part in zip(samples, parts):
-                shift = sample.mean - self.mean
-                np.subtract(self._cache, part, out=part)
-                part /= self.shares[sample.rows].sum()
-                part -= np.outer(shift, shift)
-                sample._hold(part)
-        return samples
+            self._hold(cells.total)
+        return [cells.without([label], covariances=covariances) for label in cells.labels]
+
+
+class Cells:
+    """A sample cut into folds. Products add over rows, so any union of folds has its covariances without a pass."""
+
+    def __init__(self, sample: Sample, folds: Array) -> None:
+        self._sample, self._folds = sample, folds
+        self.labels = np.unique(folds[sample.rows])
+
+    @cached_property
+    def _sums(self) -> Array:
+        return (self._sample.shares * (self._folds == self.labels[:, None])) @ self._sample.x
+
+    @cached_property
+    def _parts(self) -> list[Array]:
+        sample = self._sample
+        return [sample._products(sample.rows[self._folds[sample.rows] == label]) for label in self.labels]
+
+    @cached_property
+    def total(self) -> Array:
+        return sum(self._parts[1:], self._parts[0].copy())
+
+    def without(self, labels: Sequence[int], *, covariances: bool) -> Sample:
+        whole, gone = self._sample, np.isin(self.labels, labels)
+        sample = whole.within(~np.isin(self._folds, labels))
+        share = whole.shares[sample.rows].sum()
+        sample.mean = self._sums[~gone].sum(axis=0) / share
+        if covariances and whole._whole_is_small:
+            first, *others = (self._parts[k] for k in np.flatnonzero(gone))
+            left, shift = self.total - first, sample.mean - whole.mean
+            for part in others:
+                left -= part
+            left /= share
+            left -= np.outer(shift, shift)
+            sample._hold(left)
+        return sample
