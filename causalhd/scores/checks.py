@@ -49,8 +49,9 @@ def refuse_reproduced_roles(design: Design) -> None:
     roles = {design.outcome: design.y} | {k: v for part in parts for k, v in zip(part.labels, part.columns.T)}
     some = slice(None, None, max(1, design.n // (4 * design.p + 100)))  # an exact relation holds on any rows
     screen = Projection(design.x[some], design.weights[some])
-    for name, values in roles.items():
-        if screen.residual(values[some]).var() <= 1e-8 * values[some].var() > 0:
+    screened = np.column_stack([values[some] for values in roles.values()])
+    for (name, values), left, total in zip(roles.items(), screen.residual(screened).var(axis=0), screened.var(axis=0)):
+        if left <= 1e-8 * total > 0:
             refuse_reproduced(design, Projection(design.x, design.weights), np.arange(design.p), values, name)
 
 
