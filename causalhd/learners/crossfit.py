@@ -12,7 +12,7 @@ from causalhd.errors import CausalError
 from causalhd.learners.folds import draw_folds
 from causalhd.learners.refit import is_constant_on
 from causalhd.parallel import generator, parallel_map
-from causalhd.solvers.sample import Sample
+from causalhd.solvers.sample import Cells, Sample
 
 TUNING_FOLDS = 5
 
@@ -24,6 +24,7 @@ class Split:
     training: Sample
     held: Array
     seed: int
+    cell: tuple[Cells, int] | None = None  # the partition and the held fold, if the other folds serve for tuning
 
     def within(self, rows: Array) -> "Split":
         if not rows[self.training.rows].any():
@@ -34,8 +35,13 @@ class Split:
         return draw_folds(self.training, TUNING_FOLDS, generator(self.seed), strata)
 
     @cached_property
-    def tuning_samples(self) -> list[Sample]:
-        return self.training.training_samples(self.tuning_folds(), covariances=True)
+    def tuning_samples(self) -> tuple[Sample, list[Sample]]:
+        """The training rows with their covariances, and those rows less each tuning fold."""
+        if self.cell is None:
+            return self.training, self.training.training_samples(self.tuning_folds(), covariances=True)
+        cells, held = self.cell
+        inner = [cells.without([held, other], covariances=True) for other in cells.labels if other != held]
+        return cells.without([held], covariances=True), inner
 
 
 class Learner(Protocol):
@@ -91,22 +97,26 @@ def cross_fit(sample: Sample, partitions: Sequence[Array], predict: Callable[[Sp
 
     `predict(split)` gives the held rows of all k nuisances, as `Separately` does.
     """
-    folds = [(r, np.flatnonzero(labels == k)) for r, labels in enumerate(partitions) for k in range(labels.max() + 1)]
+    folds = [(r, k, np.flatnonzero(own == k)) for r, own in enumerate(partitions) for k in range(own.max() + 1)]
     seeds = generator(seed).integers(2**31 - 1, size=len(folds)).tolist()
-    tasks = [(held, own) for (_, held), own in zip(folds, seeds)]
+    # On tall data products dominate, and tuning on the other folds shares them among all the splits.
+    shared = [Cells(sample, own) if 4 <= own.max() < 10 and sample.n >= 4 * sample.p else None for own in partitions]
+    tasks = [(held, own, cells and (cells, k)) for (r, k, held), own in zip(folds, seeds) for cells in [shared[r]]]
     # Small fits are mostly Python, which threads cannot share.
     cells = sample.n * max(sample.p, 1) * getattr(predict, "effort", 1)
     seconds = 2e-8 * cells * len(tasks) if cells > 200_000 else 0
     predictions: dict[int, Array] = {}
-    for (r, held), values in zip(folds, parallel_map(_fold, tasks, sample, predict, seconds=seconds, label="Folds")):
+    for (r, _, held), values in zip(folds, parallel_map(_fold, tasks, sample, predict, seconds=seconds, label="Folds")):
         if r not in predictions:
             predictions[r] = np.zeros((len(sample.x), values.shape[1]), order="F")
         predictions[r][held] = values
     return list(predictions.values())
 
 
-def _fold(task: tuple[Array, int], sample: Sample, predict: Callable[[Split], Array]) -> Array:
-    held, seed = task
+def _fold(
+    task: tuple[Array, int, tuple[Cells, int] | None], sample: Sample, predict: Callable[[Split], Array]
+) -> Array:
+    held, seed, cell = task
     outside = np.ones(len(sample.x))
     outside[held] = 0
-    return predict(Split(sample.within(outside), held, seed))
+    return predict(Split(sample.within(outside), held, seed, cell))

@@ -8,11 +8,12 @@ from causalhd.arrays import Array
 from causalhd.design.design import Controls
 from causalhd.errors import CausalError, listing, nearest
 from causalhd.learners.crossfit import Learner, Split
-from causalhd.learners.lasso import cv_lasso, lasso
+from causalhd.learners.lasso import Path, cv_lasso, lasso
 from causalhd.learners.plug_in import PlugIn, plug_in_lasso
 from causalhd.learners.scikit import Scikit
 
 NAMES = ("lasso", "cv_lasso", "forest", "splines")
+NUISANCE_PATH = Path(size=20, patience=3)  # held-out loss is flat near its minimum, so a finer grid predicts no better
 
 
 @dataclass(frozen=True, eq=False)
@@ -46,8 +47,8 @@ class CvLasso:
     def __call__(self, split: Split, y: Array, binary: bool) -> Array:
         if binary and min(ones := y[split.training.rows].sum(), split.training.n - ones) < 5:
             return PostLasso(self.kept)(split, y, binary)  # too few of one class to put one in each fold
-        folds = split.tuning_folds(y) if binary else split.tuning_samples
-        return cv_lasso(split.training, y, folds, logistic=binary, kept=self.kept)[0].fitted[split.held]
+        sample, folds = (split.training, split.tuning_folds(y)) if binary else split.tuning_samples
+        return cv_lasso(sample, y, folds, logistic=binary, kept=self.kept, path=NUISANCE_PATH)[0].fitted[split.held]
 
 
 @dataclass(frozen=True)

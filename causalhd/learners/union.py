@@ -34,8 +34,9 @@ def response_lassos(
 
     The fit on all rows matters most: it has twice the data and sees a confounder through both its paths.
     """
-    fits = [(part, y) for part in (*arms, sample)] + [(part, taken) for part in arms if taken is not None]
-    return [plug_in_lasso(part, values, rule, logistic=is_binary(values), kept=kept) for part, values in fits]
+    fits = [plug_in_lasso(part, y, rule, logistic=is_binary(y), kept=kept) for part in (*arms, sample)]
+    # Take-up is selected for linearly, as in double selection, at a fraction of a logit's cost.
+    return fits + [plug_in_lasso(part, taken, rule, kept=kept) for part in arms if taken is not None]
 
 
 def assignment_lasso(design: Design, rule: PlugIn, arm: int = 1) -> Fit:

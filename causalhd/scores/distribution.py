@@ -66,7 +66,7 @@ class EventEffects:
             return np.full(len(event), sample.shares @ event)
         problem = Newton(sample, Logistic(event))
         try:
-            minimise(problem, Penalty(np.zeros(sample.p)))
+            minimise(problem, Penalty(np.zeros(sample.p)), 1e-8)
         except Unbounded:
             return self.projections[arm].fitted(event)
         return expit(problem.index)

@@ -54,13 +54,15 @@ def with_joint_strength(
     statistic, rank, _ = wald(slopes.params, sampling.covariance(slopes), np.inf)
     strength, weak = statistic / rank, None
     if strength < WEAK_F + hurdle:
-        each = [_one_test(np.column_stack([u, v]) * own[:, None], sampling) for own in offered.T]
+        each = _each_test(u, v, offered, sampling)
         weak = SupScore(each, effect.params[0], float(np.sqrt(sampling.covariance(effect)[0, 0])), strength)
     facts = effect.facts | {"First-stage F": f"{strength:,.1f}"}
     return replace(effect, weak=weak, facts=facts, details={"first_stage_f": strength})
 
 
-def _one_test(products: Array, sampling: Sampling) -> AndersonRubin:
-    means = sampling.weights @ products / len(products)
-    moments = Estimate(means, sampling.weights[:, None] * (products - means))
-    return AndersonRubin(means[0], means[1], sampling.covariance(moments))
+def _each_test(u: Array, v: Array, instruments: Array, sampling: Sampling) -> list[AndersonRubin]:
+    products = np.stack([instruments * u[:, None], instruments * v[:, None]], axis=2).reshape(len(u), -1)
+    means = sampling.weights @ products / len(u)
+    errors = sampling.errors(Estimate(means, sampling.weights[:, None] * (products - means)))
+    pairs = errors.reshape(len(errors), -1, 2).transpose(1, 0, 2)
+    return [AndersonRubin(a, b, covariance) for (a, b), covariance in zip(means.reshape(-1, 2), pairs.mT @ pairs)]
