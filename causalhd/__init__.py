@@ -1,21 +1,26 @@
 """Treatment effects with many covariates: `fit("y ~ d | x1 + x2", data).summary()`."""
 
 from causalhd import datasets
-from causalhd.api import fit, methods  # after `api` has loaded the folder of that name, so the function wins
+from causalhd.api import fit
+from causalhd.catalogue import methods  # it has loaded the folder of that name, so the function wins
 from causalhd.design import Design
 from causalhd.errors import CausalError
 from causalhd.generalized import moment_forest, quantile_forest, regression_forest
 from causalhd.inference import Estimate
 from causalhd.registry import register
 from causalhd.results import Results
+from causalhd.results.comparison import Comparison
+from causalhd.studies.compare import compare
 from causalhd.studies.monte_carlo import monte_carlo
 
 __version__ = "0.1.0"
 __all__ = [
     "CausalError",
+    "Comparison",
     "Design",
     "Estimate",
     "Results",
+    "compare",
     "datasets",
     "fit",
     "methods",

@@ -1,23 +1,21 @@
 """`fit`: build the design, check it against the method, run the method, wrap its estimate."""
 
-import inspect
 from collections.abc import Mapping
 from dataclasses import dataclass, replace
 from typing import Any
 
 import numpy as np
-import pandas as pd
 
+from causalhd.catalogue import find_method
 from causalhd.design import Design
 from causalhd.design.build import build_design
 from causalhd.design.request import Request
 from causalhd.design.sizes import require_enough
 from causalhd.design.table import Table
-from causalhd.errors import CausalError, listing, nearest, require_count
-from causalhd.methods import load
+from causalhd.errors import CausalError, listing, require_count
 from causalhd.overlap import check_overlap, require_effective_sizes, rows_to_trim
 from causalhd.parallel import workers
-from causalhd.registry import REGISTRY, Method
+from causalhd.registry import ARGUMENTS_OF_FIT, Method
 from causalhd.results import Results, Run
 from causalhd.scores.checks import refuse_reproduced_roles
 
@@ -25,7 +23,7 @@ from causalhd.scores.checks import refuse_reproduced_roles
 def fit(
     formula: str,
     data: Any,
-    method: str,
+    method: str = "auto",
     *,
     estimand: str | None = None,
     cluster: str | None = None,
@@ -48,7 +46,7 @@ def fit(
         formula: `"y ~ d | x1 + x2"`, with instruments after a second bar. `.` is every column without
             another role. A formula is code: never take one from someone you do not trust.
         data: A pandas or polars frame, an Arrow table or a dict of arrays. It is never changed.
-        method: A name from `methods()`.
+        method: A name from `methods()`. "auto" suits every formula, and finds nonlinear terms itself.
         estimand: "ate", "att", "atc", "overlap", "late", "latt", "qte", "lqte" or "coefficient". By default
             the first of these that the method and the formula allow.
         cluster: The column whose groups were sampled, or assigned, together.
@@ -68,18 +66,12 @@ def fit(
     Raises:
         CausalError: Whenever the answer could not be trusted. The message names the cause and a remedy.
     """
-    request = Request(formula, cluster, weights, keep, absorb, treated, missing, propensity)
-    call = Call.checked(method, request, estimand, trim, published, seed, options)
+    shaping = {"cluster": cluster, "weights": weights, "keep": keep, "absorb": absorb, "treated": treated}
+    shaping |= {"missing": missing, "propensity": propensity}
+    call = Call.of(formula, method, estimand=estimand, trim=trim, published=published, seed=seed, **shaping, **options)
     with workers(n_jobs, progress):
         table = Table(data)
         return call.run(build_design(call.request, table), table)
-
-
-def find_method(name: object) -> Method:
-    load()
-    if not isinstance(name, str) or name not in REGISTRY:
-        raise CausalError(f"There is no method {name!r}.{nearest(name, REGISTRY)} methods() lists them all.")
-    return REGISTRY[name]
 
 
 @dataclass(frozen=True)
@@ -95,18 +87,25 @@ class Call:
     chosen: dict[str, Any]
     options: dict[str, Any]
 
+    @staticmethod
+    def options_among(arguments: Mapping[str, Any]) -> dict[str, Any]:
+        """Those that belong to a method and not to `fit`."""
+        return {name: value for name, value in arguments.items() if name not in (*ARGUMENTS_OF_FIT, "method")}
+
     @classmethod
-    def checked(
+    def of(
         cls,
-        name: str,
-        request: Request,
-        estimand: str | None,
-        trim: float | None,
-        published: bool,
-        seed: int,
-        chosen: Mapping[str, Any],
+        formula: str,
+        method: Any,
+        *,
+        estimand: str | None = None,
+        trim: float | None = None,
+        published: bool = False,
+        seed: int = 0,
+        **arguments: Any,
     ) -> "Call":
-        method = find_method(name)
+        method, chosen = find_method(method), cls.options_among(arguments)
+        request = Request(formula, **{name: value for name, value in arguments.items() if name not in chosen})
         require_count("seed", seed, 0)
         if not isinstance(published, bool | np.bool_):
             raise CausalError(f"published= must be True or False, not {published!r}.")
@@ -119,7 +118,8 @@ class Call:
         estimand = estimand.lower() if isinstance(estimand, str) else estimand
         return cls(method, request, estimand, trim, published, seed, dict(chosen), options)
 
-    def run(self, design: Design, table: Table) -> Results:
+    def run(self, design: Design, table: Table | None) -> Results:
+        """`table` is needed only to trim."""
         method, notes, overlap = self.method, list[str](), None
         estimand = method.estimand_for(design, self.estimand)
         has_arms = method.unconfounded and bool(design.assignment.levels)
@@ -158,8 +158,8 @@ class Call:
         )
         return Results.of(design, estimate, run)
 
-    def _trimmed(self, design: Design, table: Table, estimand: str) -> tuple[Design, list[str]]:
-        assert self.trim is not None
+    def _trimmed(self, design: Design, table: Table | None, estimand: str) -> tuple[Design, list[str]]:
+        assert self.trim is not None and table is not None
         if not self.method.unconfounded:
             raise CausalError(f"{self.method.name} does not take trim=, which is for methods that adjust for controls.")
         dropped, part = rows_to_trim(design, estimand, self.trim), design.assignment
@@ -172,29 +172,3 @@ class Call:
             design = build_design(self.request, table, design.rows[dropped])
             require_enough(design, where=" after trimming")
         return design, [found + " The effect is for the population that remains." * bool(dropped.any())]
-
-
-class Help(str):
-    """Text that shows as itself at a prompt."""
-
-    def __repr__(self) -> str:
-        return str(self)
-
-
-def methods(name: str | None = None) -> Any:
-    """A data frame of every method; or, given a name, help on that method and its options."""
-    load()
-    if name is not None:
-        method = find_method(name)
-        defaults = [k if v is inspect.Parameter.empty else f"{k}={v!r}" for k, v in method.options.items()]
-        published = [f"{k}={v!r}" for k, v in method.preset.items()]
-        lines = [
-            f"{method.name}: {method.title}. {method.citation}",
-            inspect.getdoc(method.function) or "",
-            f"Defaults: {listing(defaults, 99) or 'no options'}",
-            f"published=True sets: {listing(published, 99) or 'nothing'}",
-        ]
-        return Help("\n\n".join(lines))
-    fields = ("estimands", "treatments", "instrument", "supports", "use_when", "citation")
-    rows = {name: [getattr(method, field) for field in fields] for name, method in sorted(REGISTRY.items())}
-    return pd.DataFrame.from_dict(rows, orient="index", columns=fields).rename_axis("method")

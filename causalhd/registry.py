@@ -80,7 +80,11 @@ class Method:
         for name, value in options.items():
             if name not in self.options:
                 others = [method.name for method in REGISTRY.values() if name in method.options]
-                hint = f" It belongs to {listing(others)}." if others else nearest(name, [*self.options, *_FIT])
+                hint = (
+                    f" It belongs to {listing(others)}."
+                    if others
+                    else nearest(name, [*self.options, *ARGUMENTS_OF_FIT])
+                )
                 raise CausalError(
                     f"{self.name} has no option {name!r}.{hint} Its options are: {listing(self.options, 99) or 'none'}."
                 )
@@ -162,7 +166,7 @@ class Method:
         return None
 
 
-_FIT = (
+ARGUMENTS_OF_FIT = (
     "estimand",
     "cluster",
     "weights",

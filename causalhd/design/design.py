@@ -1,7 +1,7 @@
 """What a method sees of the data."""
 
 from collections.abc import Callable, Hashable, Iterable
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from typing import Any, Literal, TypeVar
 
 import numpy as np
@@ -130,6 +130,20 @@ class Design:
     def named(self, columns: Iterable[int]) -> list[str]:
         """The names of some columns of x, in the order of the formula."""
         return [self.names[j] for j in sorted(columns, key=self.controls.positions.__getitem__)]
+
+    def without(self, dropped: Array) -> "Design":
+        """The same rows, less the controls where `dropped` is true."""
+        left, was = np.flatnonzero(~dropped), self.controls
+        return replace(
+            self,
+            x=np.asfortranarray(self.x[:, left]),
+            names=tuple(self.names[j] for j in left),
+            kept=self.kept[left],
+            missing=None if self.missing is None else self.missing[:, left],
+            controls=Controls(
+                was.encoder, was.positions[left], was.centre[left], was.scale[left], was.two_valued[left]
+            ),
+        )
 
     def on_index(self, values: Array, name: str | None = None) -> pd.Series:
         """Row-wise values on the caller's index, NaN for rows that were left out."""

@@ -13,7 +13,7 @@ from causalhd.errors import CausalError
 from causalhd.formula.constraints import linear_constraints
 from causalhd.inference import Estimate, joint
 from causalhd.inference.variance import Sampling, critical_value, two_sided_p, wald
-from causalhd.results.report import Block, number, statistic, summarise
+from causalhd.results.report import Block, Shown, number, statistic, summarise
 
 if TYPE_CHECKING:
     from causalhd.results.summary import Summary
@@ -31,7 +31,7 @@ class WaldTest:
         return f"chi-square {self.statistic:.2f} on {self.df} df, p = {self.pvalue:.3f}"
 
 
-class Effects:
+class Effects(Shown):
     """A table of estimates. An estimate with no standard error has NaN for all that needs one."""
 
     def __init__(
@@ -165,6 +165,12 @@ class Effects:
         ]
         return Block(header, rows)
 
+    def band(self, alpha: float = 0.05) -> Block:
+        """The simultaneous band as the cells of a summary."""
+        limits = zip(self._labels, self._errors, self._limits(alpha, simultaneous=True))
+        rows = [[str(label), number(low, se), number(high, se)] for label, se, (low, high) in limits if se > 0]
+        return Block([f"Simultaneous {1 - alpha:.0%} band", "lower", "upper"], rows)
+
     def _facts(self) -> dict[str, str]:
         return {}
 
@@ -186,11 +192,16 @@ class Effects:
             ]
         return summarise(self.title, self._facts(), self._blocks(alpha, joint), notes)
 
-    def __repr__(self) -> str:
-        return self.summary().as_text()
+    def plot(self, kind: str | None = None, ax: Any = None, **options: Any) -> Any:
+        """Draw on matplotlib axes, and return them. `plot_kinds()` lists what applies, the default first."""
+        from causalhd.results import plots
 
-    def _repr_html_(self) -> str:
-        return self.summary().as_html()
+        return plots.draw(self, kind, ax, options)
+
+    def plot_kinds(self) -> list[str]:
+        from causalhd.results import plots
+
+        return plots.kinds(self)
 
 
 class Contrasts(Effects):

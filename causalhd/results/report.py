@@ -17,6 +17,19 @@ class Block:
     rows: Sequence[Sequence[str]]
 
 
+class Shown:
+    """Whatever has a `summary` shows it at a prompt and in a notebook."""
+
+    def summary(self) -> "Summary":
+        raise NotImplementedError
+
+    def __repr__(self) -> str:
+        return self.summary().as_text()
+
+    def _repr_html_(self) -> str:
+        return self.summary().as_html()
+
+
 def summarise(title: str, facts: dict[str, str], blocks: Sequence[Block], notes: Sequence[str]) -> "Summary":
     """statsmodels is slow to import, so it waits for the first summary."""
     from causalhd.results.summary import Summary

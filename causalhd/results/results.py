@@ -1,10 +1,9 @@
 """The result of one fit."""
 
-import pickle
 from collections.abc import Sequence
-from dataclasses import dataclass, replace
+from dataclasses import replace
 from types import SimpleNamespace
-from typing import Any, ClassVar
+from typing import ClassVar
 
 import numpy as np
 import pandas as pd
@@ -13,43 +12,16 @@ from causalhd.design import Design
 from causalhd.errors import CausalError, listing
 from causalhd.inference import Estimate
 from causalhd.inference.variance import Sampling
-from causalhd.overlap import Overlap, effective_sizes
+from causalhd.overlap import effective_sizes
+from causalhd.parallel import workers
 from causalhd.registry import ESTIMANDS
 from causalhd.results import families
 from causalhd.results.balance import Balance, balance
 from causalhd.results.effects import Effects
+from causalhd.results.groups import GroupEffects, group_effects
 from causalhd.results.ratios import ratios
-
-
-@dataclass(frozen=True)
-class Run:
-    """What was asked for, and what `fit` found before the method ran."""
-
-    formula: str
-    method: str
-    title: str
-    estimand: str
-    published: bool
-    options: dict[str, Any]  # as the method got them, published values included
-    chosen: dict[str, Any]  # as the user gave them
-    seed: int
-    overlap: Overlap | None
-    notes: Sequence[str]
-
-    def __getstate__(self) -> dict[str, Any]:
-        """A lambda among the options must not stop a result from being saved."""
-        return self.__dict__ | {
-            name: {option: _storable(value) for option, value in getattr(self, name).items()}
-            for name in ("options", "chosen")
-        }
-
-
-def _storable(value: object) -> object:
-    try:
-        pickle.dumps(value)
-    except (pickle.PicklingError, AttributeError, TypeError):
-        return NotImplemented
-    return value
+from causalhd.results.run import Run
+from causalhd.results.sensitivity import Sensitivity, sensitivity
 
 
 class Results(Effects):
@@ -137,6 +109,51 @@ class Results(Effects):
         """The "risk" or "odds" ratio of each arm's mean to the reference arm's."""
         labels = [label.replace(" - ", " / ") for label in self.design.treatment.labels]
         return ratios(self.arm_means(), kind, labels, self.design.binary_outcome)
+
+    def group_effects(self, by: str | pd.Series) -> GroupEffects:
+        """The effect in each group, with a joint band and a test that they are equal.
+
+        Args:
+            by: A control of the formula, or a Series on the caller's index. It must not depend on the
+                treatment. A number with more than 12 values is cut into quartiles.
+        """
+        return group_effects(self, by)
+
+    def sensitivity(
+        self,
+        cf_y: float = 0.03,
+        cf_d: float = 0.03,
+        rho: float = 1.0,
+        level: float = 0.95,
+        null: float = 0.0,
+        benchmark: Sequence[str] | None = None,
+    ) -> Sensitivity:
+        """Bounds on the effect if a confounder is hidden, and how strong it must be to bring it to `null`.
+
+        Args:
+            cf_y: The share of the outcome's residual variance that it explains.
+            cf_d: The like for the treatment; for an average effect, of the weights' second moment.
+            rho: The correlation of the two parts that it explains; 1 is the worst case.
+            level: Of the one-sided confidence bounds.
+            null: The value of the effect that would overturn the finding.
+            benchmark: Controls whose own strength is reported beside it, by refitting without them.
+        """
+        return sensitivity(self, cf_y, cf_d, rho, level, null, benchmark)
+
+    def unit_scores(self) -> tuple[Estimate, Sampling]:
+        """The estimate with an influence value for each independent unit, and how those were sampled."""
+        return self.estimate, self.sampling
+
+    def refit(self, design: Design) -> "Results":
+        """The same method, options and seed on other controls for the same rows."""
+        for option, value in self.run.options.items():
+            if value is NotImplemented:
+                raise CausalError(
+                    f"{option}= could not be saved with this result, so it cannot be refitted. Fit again."
+                )
+        with workers(None, None):
+            estimate = self.run.entry.run(design, self.estimand, self.seed, self.run.options)
+        return Results.of(design, estimate, self.run)
 
     def _facts(self) -> dict[str, str]:
         design, run = self.design, self.run

@@ -74,6 +74,11 @@ class Projection:
         """The nearest weights on the fitted rows whose weighted sum of each column equals `target`'s."""
         return weights + self.shares * (self.basis @ ((target - weights) @ self.basis))
 
+    def weights_for(self, weights: Array, means: Array) -> Array:
+        """The nearest weights that sum to 1 and give the columns these `means`."""
+        wanted = np.concatenate([[1], (means - self._centre) @ self._whiten])
+        return weights + self.shares * (self.basis @ (wanted - weights @ self.basis))
+
     def deleted(
         self, residual: Array, clusters: Array | None, most: float = MOST_LEVERAGE, extra: Array | float = 0.0
     ) -> Array:

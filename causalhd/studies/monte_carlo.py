@@ -6,8 +6,9 @@ from typing import Any
 import numpy as np
 import pandas as pd
 
-from causalhd.api import find_method, fit
+from causalhd.api import Call, fit
 from causalhd.arrays import Array
+from causalhd.catalogue import find_method
 from causalhd.datasets.simulation import find_design
 from causalhd.errors import CausalError, require_count
 from causalhd.parallel import generator, parallel_map, workers
@@ -49,8 +50,7 @@ def monte_carlo(
     given = names if isinstance(names, Mapping) else {name: {} for name in names}
     calls = {label: {"method": label, **shared, **arguments} for label, arguments in given.items()}
     for call in calls.values():  # a mistyped name is an error now, not a refusal in every sample
-        own = {k: v for k, v in call.items() if k not in (fit.__kwdefaults__ or {}) and k != "method"}
-        find_method(call["method"]).check_options(own)
+        find_method(call["method"]).check_options(Call.options_among(call))
     draw = design if callable(design) else find_design(design)
     sizes = {name: size for name, size in (("n", n), ("p", p)) if size is not None}
     seeds = generator(seed).integers(2**62, size=replications).tolist()

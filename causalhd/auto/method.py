@@ -1,0 +1,120 @@
+"""The recipe of `auto`."""
+
+from dataclasses import replace
+
+import numpy as np
+
+from causalhd.arrays import Array
+from causalhd.auto.arm_means import ArmMeans
+from causalhd.auto.models import Models, Terms
+from causalhd.auto.naming import describe
+from causalhd.design import Design
+from causalhd.design.columns import standardise
+from causalhd.errors import CausalError
+from causalhd.inference import Estimate
+from causalhd.inference.variance import Sampling
+from causalhd.learners.search.terms import Term
+from causalhd.registry import REGISTRY, register
+from causalhd.scores.doubly_robust import contrasts
+from causalhd.scores.instrument import instrumented
+from causalhd.scores.propensity import Arms
+from causalhd.scores.reporting import with_selection
+from causalhd.solvers.projection import Projection
+
+
+@register(
+    "auto",
+    title="Lasso with a search for nonlinear terms",
+    estimands=("ate", "att", "atc", "late", "latt", "coefficient"),
+    treatments=("binary", "categorical", "continuous", "several"),
+    supports=("cluster", "weights", "keep", "absorb", "propensity"),
+    instrument="optional",
+    use_when="You have no reason to choose another: it adapts to linear and to nonlinear confounding.",
+    citation="This package; the search is after Friedman (1991)",
+)
+def auto(design: Design, *, estimand: str, clip: float | None = None, small_sample: bool = True) -> Estimate:
+    """The lasso method that suits the formula; and if the data show steps, bends or interactions, those too.
+
+    Args:
+        clip: The least probability that a weight divides by.
+        small_sample: False gives clusters the plain sandwich.
+    """
+    by_arm = estimand != "coefficient"
+    if not by_arm and (clip is not None or design.propensity is not None):
+        raise CausalError("clip= and propensity= play no part in a coefficient. Leave them out.")
+    name = _linear_method(design, by_arm)
+    options = {"small_sample": small_sample} | ({"clip": clip} if by_arm else {})
+    linear = REGISTRY[name].run(design, estimand, 0, options)
+    if design.p == 0:
+        return linear
+    if design.absorbed.rank:  # a step in a demeaned column is not the demeaned step
+        return linear.described([f"With absorb= the controls enter as the formula gives them, and this is {name}."])
+
+    chosen = np.flatnonzero(np.isin(design.names, linear.details["selected"]) | design.kept)
+    models = Models.of(design, chosen, by_arm)
+    if not models.look_nonlinear():
+        return linear.described([f"No step, bend or interaction was found, so this is {name}."], terms={})
+
+    terms = models.search()
+    if by_arm:
+        estimate = _from_arm_means(terms, estimand, clip, small_sample)
+    else:
+        estimate = REGISTRY[name].run(_expanded(terms, terms.near_misses()), estimand, 0, options)
+        plain = REGISTRY[name].run(_expanded(terms.pruned(), []), estimand, 0, options | {"top_up": False})
+        details = {k: v for k, v in estimate.details.items() if k != "selected"}
+        estimate = _extrapolated(replace(estimate, notes=(), details=details), plain.params)
+    notes, found = describe(terms)
+    facts = {"Terms found": f"{len({term for own in found.values() for term in own}):,}"}
+    return with_selection(estimate, design, chosen).described(notes, facts, terms=found)
+
+
+def _linear_method(design: Design, by_arm: bool) -> str:
+    if by_arm:
+        return "lasso_aipw" if design.treatment.kind == "binary" else "farrell"
+    return "lasso_iv" if design.instrument else "double_selection"
+
+
+def _extrapolated(estimate: Estimate, without_weak_terms: Array) -> Estimate:
+    """Allow for the terms that are too weak to be found.
+
+    They move the estimate the same way as the weakest that were found: not at all if the true function
+    has few terms, and about as far again if it is smooth. So go half way, and count that half as error.
+    """
+    shift = estimate.params - without_weak_terms
+    return replace(estimate, params=estimate.params + shift / 2, shift=shift)
+
+
+def _from_arm_means(terms: Terms, estimand: str, clip: float | None, small_sample: bool) -> Estimate:
+    design = terms.models.design
+    arms = Arms.of(design, estimand)
+    fit = ArmMeans.of(terms, arms, clip)
+    moved, plain = fit.topped_up(), ArmMeans.of(terms.pruned(), arms, clip)
+
+    def effect_on(y: Array) -> Estimate:
+        return contrasts(_extrapolated(moved.estimate(y), plain.means(y)))
+
+    effect = effect_on(design.y)
+    if design.instrument:
+        effect = instrumented(effect, effect_on(design.d), Sampling(design.weights, design.clusters, small_sample))
+    used = moved.weights + (moved.weights - plain.weights) / 2
+    own = used[np.arange(design.n), arms.arm]
+    final = own - (used.sum(axis=1) - own) / (arms.count - 1)
+    known = {"propensity": design.on_index(fit.probability[:, 1])} if arms.count == 2 else {}
+    return replace(effect, weights=fit.inverse, final_weights=final).described(fit.notes, **known)
+
+
+def _expanded(terms: Terms, candidates: list[Term]) -> Design:
+    """The design with what was found as kept controls, and `candidates` as further ones to choose from."""
+    design = terms.models.design
+    kept = Projection(terms.controls(), design.weights).basis[:, 1:]
+    others = np.delete(design.x, terms.models.linear, axis=1)
+    x = np.asfortranarray(np.hstack([kept, others, terms.models.columns.matrix(candidates)]))
+    standardise(x, design.weights)
+    names = ["a term found"] * kept.shape[1] + np.delete(design.names, terms.models.linear).tolist()
+    return replace(
+        design,
+        x=x,
+        names=(*names, *["a term tried"] * len(candidates)),
+        kept=np.arange(x.shape[1]) < kept.shape[1],
+        controls=replace(design.controls, positions=np.arange(x.shape[1])),
+    )

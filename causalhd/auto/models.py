@@ -1,0 +1,114 @@
+"""The searches that a design needs, and what they find."""
+
+from collections import Counter
+from dataclasses import dataclass, replace
+from itertools import combinations_with_replacement
+
+import numpy as np
+
+from causalhd.arrays import Array
+from causalhd.design import Design
+from causalhd.learners.samples import whole_sample
+from causalhd.learners.search.search import Search, ridge_logit
+from causalhd.learners.search.terms import Columns, Term, columns_in, product
+from causalhd.solvers.projection import Projection
+
+_SEEDS, _PAIRED = 30, 20
+
+
+@dataclass(frozen=True)
+class Models:
+    """Searches for the responses (the outcome, then take-up if there is an instrument) and for the assignment."""
+
+    design: Design
+    linear: Array  # the controls that the lasso chose
+    columns: Columns
+    indicated: list[int]  # the arm behind each of the columns' indicators
+    responses: list[Search]
+    assignments: list[Search]
+
+    @classmethod
+    def of(cls, design: Design, linear: Array, by_arm: bool) -> "Models":
+        """With `by_arm` effects may differ between rows, and the assignment is modelled by logits."""
+        sample, part, x = whole_sample(design), design.assignment, design.x[:, linear]
+        indicated, assigned = [], list(part.columns.T)
+        if part.levels:
+            # By size and then first row, so that no answer depends on the arms' labels.
+            _, first, sizes = np.unique(part.arm, return_index=True, return_counts=True)
+            indicated = np.lexsort((first, sizes))[: 1 if len(sizes) == 2 else None].tolist()
+            assigned = [(part.arm == k).astype(float) for k in indicated]
+        given = np.column_stack(assigned)
+        kept = np.hstack([given, x])
+        responses = [design.y, *(design.treatment.columns.T if design.instrument else [])]
+
+        derived = []
+        if len(linear) > 1:
+            slopes = Projection(kept, design.weights).coefficients(design.y)[1][len(assigned) :]
+            fit = ridge_logit if part.levels else lambda _, values, x: Projection(x, design.weights).fitted(values)
+            derived = [x @ slopes, *(fit(sample, values, x) for values in assigned[:3])]
+            derived = [index for index in derived if np.ptp(index) > 1e-9 * np.abs(index).max()]
+        columns = Columns(sample, derived, assigned if by_arm else [])
+        seeds = [(columns.plain(j),) for j in linear[:_SEEDS].tolist()]
+        arm_seeds = [(f,) for j in range(columns.first_arm, columns.count) for f in _both_ways(columns, j)]
+        return cls(
+            design,
+            linear,
+            columns,
+            indicated if by_arm else [],
+            [Search(columns, values, kept, arms=by_arm, seeds=seeds + arm_seeds) for values in responses],
+            [Search(columns, values, x, logistic=bool(part.levels), seeds=seeds) for values in assigned],
+        )
+
+    def look_nonlinear(self) -> bool:
+        """Whether any term improves on the lasso's models, which have their own slopes in each arm."""
+        x = self.design.x[:, self.linear]
+        slopes = [x * self.columns.column(j)[:, None] for j in range(self.columns.first_arm, self.columns.count)]
+        responses = [replace(search, kept=np.hstack([search.kept, *slopes])) for search in self.responses]
+        return any(search.finds_anything() for search in responses + self.assignments)
+
+    def search(self) -> "Terms":
+        responses = [search.run(12, 100) for search in self.responses]
+        offered = self.columns.without_arms(term for terms in responses for term in terms)
+        return Terms(self, responses, [search.run(4, 60, offered) for search in self.assignments])
+
+
+def _both_ways(columns: Columns, j: int) -> Term:
+    return columns.plain(j), columns.plain(j).turned()
+
+
+@dataclass(frozen=True)
+class Terms:
+    """The terms that each search found."""
+
+    models: Models
+    responses: list[list[Term]]
+    assignments: list[list[Term]]
+
+    @property
+    def shared(self) -> list[Term]:
+        """All of them without their arm factors: these go in every model."""
+        found = [term for terms in self.responses + self.assignments for term in terms]
+        return list(filter(None, dict.fromkeys(self.models.columns.without_arms(found))))
+
+    @property
+    def modifiers(self) -> list[Term]:
+        """Those by which the effect varies."""
+        first_arm = self.models.columns.first_arm
+        return list(dict.fromkeys(term for terms in self.responses for term in terms if term[-1].column >= first_arm))
+
+    def controls(self) -> Array:
+        return np.hstack([self.models.design.x[:, self.models.linear], self.models.columns.matrix(self.shared)])
+
+    def pruned(self) -> "Terms":
+        responses = [search.pruned(terms) for search, terms in zip(self.models.responses, self.responses)]
+        assignments = [search.pruned(terms) for search, terms in zip(self.models.assignments, self.assignments)]
+        return Terms(self.models, responses, assignments)
+
+    def near_misses(self) -> list[Term]:
+        """Terms for the top-up to balance: products of the most used columns, and the search's runners-up."""
+        models, columns = self.models, self.models.columns
+        uses = Counter([*columns_in(self.shared), *models.linear.tolist()])
+        lines = [columns.plain(j) for j, _ in uses.most_common(_PAIRED)]
+        count = int(np.clip(models.design.n // 50, 3, 100))
+        missed = models.responses[0].runners_up(self.responses[0], count)
+        return list(dict.fromkeys([*map(product, combinations_with_replacement(lines, 2)), *missed]))

@@ -1,0 +1,50 @@
+"""Finding a method by name, and describing them all."""
+
+import inspect
+from typing import Any
+
+import pandas as pd
+
+from causalhd.errors import CausalError, listing, nearest
+from causalhd.methods import load
+from causalhd.registry import REGISTRY, Method
+
+
+def load_methods() -> None:
+    """Methods register themselves on import, which waits for the first call."""
+    import causalhd.auto  # noqa: F401
+
+    load()
+
+
+def find_method(name: object) -> Method:
+    load_methods()
+    if not isinstance(name, str) or name not in REGISTRY:
+        raise CausalError(f"There is no method {name!r}.{nearest(name, REGISTRY)} methods() lists them all.")
+    return REGISTRY[name]
+
+
+class Help(str):
+    """Text that shows as itself at a prompt."""
+
+    def __repr__(self) -> str:
+        return str(self)
+
+
+def methods(name: str | None = None) -> Any:
+    """A data frame of every method; or, given a name, help on that method and its options."""
+    load_methods()
+    if name is not None:
+        method = find_method(name)
+        defaults = [k if v is inspect.Parameter.empty else f"{k}={v!r}" for k, v in method.options.items()]
+        published = [f"{k}={v!r}" for k, v in method.preset.items()]
+        lines = [
+            f"{method.name}: {method.title}. {method.citation}",
+            inspect.getdoc(method.function) or "",
+            f"Defaults: {listing(defaults, 99) or 'no options'}",
+            f"published=True sets: {listing(published, 99) or 'nothing'}",
+        ]
+        return Help("\n\n".join(lines))
+    fields = ("estimands", "treatments", "instrument", "supports", "use_when", "citation")
+    rows = {name: [getattr(method, field) for field in fields] for name, method in sorted(REGISTRY.items())}
+    return pd.DataFrame.from_dict(rows, orient="index", columns=fields).rename_axis("method")

@@ -1,0 +1,156 @@
+"""The search: fit, move the steps, offer candidates, step; until a pass gains nothing."""
+
+from collections import Counter
+from collections.abc import Sequence
+from dataclasses import dataclass
+
+import numpy as np
+
+from causalhd.arrays import Array
+from causalhd.learners.refit import logit
+from causalhd.learners.search.candidates import candidates, pairs, parents_of
+from causalhd.learners.search.stepwise import stepwise
+from causalhd.learners.search.terms import STEP, Columns, Factor, Term, product
+from causalhd.solvers import passes
+from causalhd.solvers.projection import Projection
+from causalhd.solvers.sample import Sample
+
+MOST_TERMS = 250
+FAMILIAR_PRICE = 11.0  # of a term whose columns are all in use already
+
+
+def ridge_logit(sample: Sample, y: Array, matrix: Array) -> Array:
+    """The index of a logit with the penalty |b|^2 / 2 on unit-variance columns, so that it always exists."""
+    part = Sample(matrix, sample.shares)
+    scaled = (matrix - part.mean) / np.where(part.sd > 0, part.sd, np.inf)
+    return logit(Sample(scaled, sample.shares), y, np.arange(matrix.shape[1]), ridge=1.0).index
+
+
+@dataclass(frozen=True)
+class Search:
+    """A model of `y` in the columns `kept` and whichever terms are worth their price."""
+
+    columns: Columns
+    y: Array
+    kept: Array  # n x k
+    logistic: bool = False
+    arms: bool = False  # terms may hold an arm's indicator
+    seeds: Sequence[Term] = ()  # parents beside the model's own terms
+
+    @property
+    def price(self) -> float:
+        """The t^2 that a term of one factor must reach."""
+        return 2 * np.log(max(self.columns.p, 20)) + 6
+
+    def finds_anything(self) -> bool:
+        """One pass, at a price that linear data rarely reach."""
+        price = 2 * np.log(max(self.columns.p, 10) * max(len(self.seeds), 4)) + 9
+        working = self._working([])
+        offered = self._candidates([], *working[1:], 60) + pairs(self.columns, *working[1:], 5)
+        return bool(self._step([], offered, working, price, familiar=price))
+
+    def run(self, turns: int, count: int, offered: Sequence[Term] = ()) -> list[Term]:
+        """`count` candidates in each pass, beside those always `offered`."""
+        terms, error = list[Term](), np.inf
+        for turn in range(turns):
+            terms = terms if self.logistic else self._with_steps_moved(terms)
+            working = _, residual, weights = self._working(terms)
+            before, error = error, np.log(weights @ residual**2 + 1e-18)
+            if turn > 2 and not self.logistic and self.columns.sample.n * abs(before - error) < FAMILIAR_PRICE:
+                break
+            found = self._candidates(terms, residual, weights, count)
+            if turn < 2:
+                found += pairs(self.columns, residual, weights, 10)
+            terms, previous = self._step(terms, [*offered, *found], working, self.price, FAMILIAR_PRICE), terms
+            if set(terms) == set(previous) and turn:
+                break
+        return terms
+
+    def pruned(self, terms: list[Term]) -> list[Term]:
+        """Only the terms that are clearly needed."""
+        return self._step(terms, [], self._working(terms), 4 * self.price, 4 * FAMILIAR_PRICE)
+
+    def runners_up(self, terms: list[Term], count: int) -> list[Term]:
+        return self._candidates(terms, *self._working(terms)[1:], count)
+
+    def _design(self, terms: Sequence[Term]) -> Array:
+        return np.hstack([self.kept, self.columns.matrix(terms)])
+
+    def index(self, terms: Sequence[Term]) -> Array:
+        """The fit on every row; for a logit, its log odds."""
+        sample = self.columns.sample
+        if self.logistic:
+            return ridge_logit(sample, self.y, self._design(terms))
+        return Projection(self._design(terms), sample.shares).fitted(self.y)
+
+    def _working(self, terms: Sequence[Term]) -> tuple[Array, Array, Array]:
+        """The response, residual and weights of the least-squares problem at the current fit."""
+        sample, index = self.columns.sample, self.index(terms)
+        if not self.logistic:
+            unit = sample.spread(self.y)
+            return sample.centred(self.y) / unit, (self.y - index) / unit, sample.shares
+        chance = 1 / (1 + np.exp(-index.clip(-30, 30)))
+        curvature = np.maximum(chance * (1 - chance), 0.01)
+        residual = (self.y - chance) / curvature
+        return index + residual, residual, sample.shares * curvature
+
+    def _candidates(self, terms: list[Term], residual: Array, weights: Array, count: int) -> list[Term]:
+        parents = list(dict.fromkeys([*parents_of(terms), *self.seeds]))
+        return candidates(self.columns, parents, residual, weights, count, arms=self.arms)
+
+    def _step(
+        self, terms: list[Term], offered: list[Term], working: tuple[Array, Array, Array], price: float, familiar: float
+    ) -> list[Term]:
+        sample, (response, residual, weights), forced = self.columns.sample, working, self.kept.shape[1]
+        pool = [term for term in dict.fromkeys([*terms, *offered]) if term]
+        matrix = self.columns.matrix([()] * forced + pool + [()])
+        matrix[:, :forced], matrix[:, -1] = self.kept, response
+        centre, pull = weights @ matrix / weights.sum(), weights * residual
+        covariance = passes.products(matrix, np.arange(matrix.shape[1]), centre, sample.rows, weights[sample.rows])
+
+        # Where noise is larger than average (or clustered, or unevenly weighted), t^2 overstates the evidence.
+        if sample.clusters is None:
+            robust = passes.centred_squares(matrix, centre, pull**2)
+        else:
+            robust = passes.cluster_squares(matrix, centre, pull, sample.clusters)
+        noise = 1.0 if self.logistic else max(pull @ residual, 1e-20)
+        inflation = np.maximum(1, sample.n * robust / np.maximum(noise * covariance.diagonal(), 1e-300))
+        uses, current = Counter(j for term in terms for j in {f.column for f in term}), set(terms)
+        prices = np.zeros(forced + len(pool))
+        for k, term in enumerate(pool, forced):
+            known = all(uses[f.column] > (term in current) for f in term)
+            prices[k] = ((familiar if known else price) + 2 * (len(term) - 1)) * inflation[k]
+
+        rows = min(self.y[sample.rows].sum(), (1 - self.y[sample.rows]).sum()) if self.logistic else sample.n
+        most = int(min(max(5, rows // 10), MOST_TERMS))
+        chosen = stepwise(covariance, prices, forced, forced + len(terms), most, sample.n, self.logistic)
+        return [pool[k - forced] for k in chosen]
+
+    def _with_steps_moved(self, terms: list[Term]) -> list[Term]:
+        """Move each step, in all terms that share it, to the threshold of least squared error."""
+        columns, shares = self.columns, self.columns.sample.shares
+        steps = {(f.column, f.knot): None for term in terms for f in term if f.kind == STEP}
+        steps = {step: None for step in steps if not columns.binary[step[0]]}
+        if not steps:
+            return terms
+        projection = Projection(self._design(terms), shares)
+        residual, coef = projection.residual(self.y), projection.coefficients(self.y)[1][self.kept.shape[1] :]
+        terms = list(terms)
+        for j, knot in steps:
+            up = Factor(j, STEP, knot)
+            uses = [(k, f) for k, term in enumerate(terms) for f in term if f in (up, up.turned())]
+            rests = columns.matrix([tuple(other for other in terms[k] if other != f) for k, f in uses])
+            jump = rests @ np.array([-coef[k] if f.down else coef[k] for k, f in uses])
+            residual = residual + jump * columns.value(up)
+            order = columns.order(j)
+            values = columns.column(j)[order]
+            cost = np.cumsum((shares * jump * (2 * residual - jump))[order])[:-1]  # of leaving the first rows off
+            cost[values[1:] - values[:-1] < 1e-7] = np.inf
+            best = int(np.argmax(cost <= cost.min() + 1e-9 * (shares @ jump**2)))
+            now = int(np.searchsorted(values, knot, side="right")) - 1
+            if cost[best] < cost[now] - 1e-9 * (shares @ jump**2):
+                up = Factor(j, STEP, float(values[best : best + 2].mean()))
+                for k, f in uses:
+                    terms[k] = product(up._replace(down=f.down) if other == f else other for other in terms[k])
+            residual = residual - jump * columns.value(up)
+        return list(dict.fromkeys(terms))

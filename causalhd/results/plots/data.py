@@ -1,0 +1,89 @@
+"""The data beside a fit: conditional effects, an index, a counterfactual path, a cutoff."""
+
+from typing import Any
+
+import numpy as np
+import pandas as pd
+from matplotlib.axes import Axes
+
+from causalhd.arrays import Array
+from causalhd.results.groups import variable
+from causalhd.results.plots import style
+from causalhd.results.plots.estimates import effect_label, effects
+from causalhd.results.plots.style import BLUE, GREY, ORANGE
+
+_MOST_POINTS = 3000
+
+
+def _binned(x: Array, y: Array, count: int) -> tuple[Array, Array]:
+    """The means of x and y in bins with equal numbers of rows."""
+    bins = np.unique(np.searchsorted(np.quantile(x, np.linspace(0, 1, count + 1)[1:-1]), x), return_inverse=True)[1]
+    return np.bincount(bins, x) / np.bincount(bins), np.bincount(bins, y) / np.bincount(bins)
+
+
+def _cloud(ax: Axes, x: Array, y: Array, k: int, name: str) -> None:
+    some = slice(None, None, 1 + len(x) // _MOST_POINTS)
+    ax.plot(x[some], y[some], style.marker(k), color=style.colour(k), markersize=2, alpha=0.25, rasterized=True)
+    shape = style.marker(k) + style.line(k)
+    ax.plot(*_binned(x, y, int(np.clip(len(x) // 25, 4, 20))), shape, color=style.colour(k), label=f" {name}")
+
+
+def heterogeneity(result: Any, ax: Axes | None, *, by: Any = None) -> Axes:
+    """The spread of the conditional effects, or how they change with the control `by`."""
+    design = result.design
+    values = variable(design, by) if isinstance(by, str) else None
+    if by is not None and (not isinstance(values, np.ndarray) or len(np.unique(values)) <= 12):
+        return style.label(effects(result.group_effects(by), ax), effect_label(result), title="Effects by group")
+    ax, predicted = style.axes(ax), pd.DataFrame(result.predict()).to_numpy()[design.rows, 0]
+    average: dict[str, Any] = {"color": ORANGE, "linestyle": "--", "label": f" {result.estimand.upper()}"}
+    if values is None:
+        ax.hist(predicted, 40, color=BLUE, alpha=0.7)
+        ax.axvline(result.params.iloc[0], **average)
+        style.label(ax, f"Predicted effect on {design.outcome}", "Rows", "Conditional effects")
+    else:
+        _cloud(ax, values[~np.isnan(values)], predicted[~np.isnan(values)], 0, "mean prediction")
+        ax.axhline(result.params.iloc[0], **average)
+        style.label(ax, by, f"Predicted effect on {design.outcome}", "Conditional effects")
+    style.legend(ax)
+    return ax
+
+
+def index(result: Any, ax: Axes | None) -> Axes:
+    """The outcome in each arm against the first fitted index."""
+    design, ax = result.design, style.axes(ax)
+    values, part = result.indices().to_numpy()[design.rows, 0], design.treatment
+    for k, level in enumerate(part.levels):
+        _cloud(ax, values[part.arm == k], design.y[part.arm == k], k, style.plain(f"{part.name} = {level}", 40))
+    style.legend(ax)
+    return style.label(ax, "First fitted index of the controls", design.outcome, "The outcome along the index")
+
+
+def path(result: Any, ax: Axes | None) -> Axes:
+    frame, ax = result.path, style.axes(ax)
+    periods, start = frame.index, frame.index.get_loc(result.first_treated)
+    periods = periods.to_timestamp() if isinstance(periods, pd.PeriodIndex) else periods
+    if periods.dtype.kind not in "iufM":
+        step = 1 + len(periods) // 7
+        ax.set_xticks(range(0, len(periods), step), [style.plain(period, 12) for period in periods[::step]])
+        periods = pd.RangeIndex(len(periods))
+    ax.plot(periods, frame.actual, color=BLUE, label=f" {style.plain(result.treated_unit, 40)}")
+    ax.plot(periods, frame.counterfactual, "--", color=ORANGE, label=" without treatment, estimated")
+    ax.axvline(periods[start], color=GREY, linestyle=":", label=" first treated period")
+    style.legend(ax)
+    design = result.design
+    return style.label(ax, design.sources.get("time", "Period"), design.outcome, "Actual and counterfactual paths")
+
+
+def rd(result: Any, ax: Axes | None, *, bins: int = 20) -> Axes:
+    """Bin means on each side of the cutoff, and the local lines within the bandwidth."""
+    ax, cutoff, points = style.axes(ax), result.cutoff, result.points
+    x, y = points.running.to_numpy(), points.outcome.to_numpy()
+    for side, (rows, reach) in enumerate([(x < cutoff, -result.bandwidth), (x >= cutoff, result.bandwidth)]):
+        ax.plot(*_binned(x[rows], y[rows], bins), "o", color=BLUE, markersize=4, label="bin means" * side)
+        intercept, slope = result.local_lines().iloc[side]
+        ends = np.clip([0, reach], x.min() - cutoff, x.max() - cutoff)
+        ax.plot(cutoff + ends, intercept + slope * ends, color=ORANGE, linewidth=2, label="local lines" * side)
+    ax.axvline(cutoff, color=GREY, linestyle=":")
+    style.legend(ax)
+    design = result.design
+    return style.label(ax, design.sources.get("running", "Running variable"), design.outcome, "The jump at the cutoff")

@@ -1,0 +1,104 @@
+"""Whether to believe an estimate: balance, overlap, weights and sensitivity."""
+
+from typing import Any
+
+import numpy as np
+import pandas as pd
+from matplotlib.axes import Axes
+from matplotlib.ticker import PercentFormatter
+
+from causalhd.arrays import Array
+from causalhd.errors import require_count
+from causalhd.inference.sensitivity import strength
+from causalhd.overlap import effective_sizes
+from causalhd.results.plots import style
+from causalhd.results.plots.style import BLUE, GREY, ORANGE
+
+
+def has_weights(result: Any) -> bool:
+    return result.estimate.weights is not None and bool(result.design.assignment.levels) and result.design.p > 0
+
+
+def _differences(table: pd.DataFrame, stage: str) -> pd.Series:
+    return pd.DataFrame(table[stage]).abs().max(axis=1)
+
+
+def balance(result: Any, ax: Axes | None, *, top: int = 25) -> Axes:
+    """The `top` controls that are furthest apart, before or after weighting."""
+    require_count("top", top)
+    if hasattr(result, "results"):
+        tables = {name: own.balance() for name, own in result.results.items() if has_weights(own)}
+        stages = {name: _differences(table, "after") for name, table in tables.items()}
+        before = _differences(next(iter(tables.values())), "before")
+    else:
+        table = result.balance()
+        names = {"after": "weighted", "final": "weighted and adjusted"}
+        stages = {name: _differences(table, stage) for stage, name in names.items() if stage in table}
+        before = _differences(table, "before")
+    frame = pd.DataFrame(stages).reindex(before.index)
+    order = before[np.maximum(before, frame.max(axis=1)).nlargest(top).index].sort_values(ascending=False).index
+    ax, rows = style.axes(ax, len(order)), np.arange(len(order))
+    ax.axvline(0.1, color=GREY, linestyle="--", linewidth=0.8)
+    ax.plot(before[order], rows, "x", color=GREY, label="unweighted")
+    for k, name in enumerate(frame):
+        shown = f" {style.plain(name)}"  # matplotlib hides labels that start with an underscore
+        ax.plot(frame.loc[order, name], rows, style.marker(k), color=style.colour(k), fillstyle="none", label=shown)
+    style.row_labels(ax, order)
+    ax.grid(axis="y", linewidth=0.3)
+    style.legend(ax)
+    which = f": the {len(order)} least balanced of {len(before):,} controls" * (len(order) < len(before))
+    return style.label(ax, "Absolute standardised difference between arms", title=f"Balance{which}")
+
+
+def _by_arm(result: Any, values: Array, edges: Array, ax: Axes | None, notes: list[str]) -> Axes:
+    part, ax = result.design.assignment, style.axes(ax)
+    for k, (level, note) in enumerate(zip(part.levels, notes)):
+        own = values[part.arm == k]
+        shares = np.histogram(own, edges)[0] / len(own)
+        name = f" {style.plain(f'{part.name} = {level}', 40)} ({note})"
+        ax.stairs(shares, edges, color=style.colour(k), linestyle=style.line(k), linewidth=1.6, label=name)
+        ax.stairs(shares, edges, color=style.colour(k), fill=True, alpha=0.15)
+    ax.yaxis.set_major_formatter(PercentFormatter(1))
+    style.legend(ax)
+    return ax
+
+
+def overlap(result: Any, ax: Axes | None) -> Axes:
+    part, own = result.design.assignment, result.details.get("propensity")
+    has_own = isinstance(own, pd.Series) and len(part.levels) == 2
+    chance = own.to_numpy()[result.design.rows] if has_own else result.run.overlap.propensity[:, -1]
+    ax = _by_arm(result, chance.clip(0, 1), np.linspace(0, 1, 41), ax, [f"{n:,} rows" for n in np.bincount(part.arm)])
+    return style.label(ax, f"Probability that {part.name} = {part.levels[-1]}", "Share of the arm", "Overlap")
+
+
+def weights(result: Any, ax: Axes | None) -> Axes:
+    values = result.weights.to_numpy()[result.design.rows]
+    notes = [f"effective size {n:,.0f}" for n in effective_sizes(result.design.assignment.arm, values)]
+    ax = _by_arm(result, values, np.linspace(min(values.min(), 0), values.max() * 1.02, 41), ax, notes)
+    ax.set_yscale("log")  # the few largest weights are what matters
+    ax.yaxis.set_major_formatter(lambda share, _: f"{100 * share:g}%")
+    return style.label(ax, "Weight, with mean 1 in each arm", "Share of the arm (log scale)", "Weights")
+
+
+def sensitivity(result: Any, ax: Axes | None, **options: Any) -> Axes:
+    """Contours of the bound that is nearer to the null. `options` are those of `Results.sensitivity`."""
+    found, ax = result.sensitivity(**options), style.axes(ax)
+    marks: list[tuple[Any, ...]] = [("robustness value", found.robustness_value, found.robustness_value, "o", ORANGE)]
+    if (mark := found.benchmark) is not None:
+        marks.append((" + ".join(mark.terms), mark.cf_d, mark.cf_y, "D", BLUE))
+    reach = [min(0.95, max(2 * found.robustness_value, 0.02, *(1.2 * mark[k] for mark in marks))) for k in (1, 2)]
+    cf_d, cf_y = np.meshgrid(*(np.linspace(0, limit, 200) for limit in reach))
+    bias = np.sqrt(found.sigma2 * found.nu2) * strength(cf_y, cf_d, found.rho)
+    bound = found.estimate - np.sign(found.estimate - found.null) * bias
+    lines = ax.contour(cf_d, cf_y, bound, levels=8, colors=GREY, linewidths=0.7, linestyles="solid")
+    ax.clabel(lines, fontsize="small")
+    ax.contour(cf_d, cf_y, bound, levels=[found.null], colors=ORANGE, linewidths=2, linestyles="dashed")
+    for name, x, y, shape, colour in marks:
+        ax.plot(
+            min(x, reach[0]), min(y, reach[1]), shape, color=colour, clip_on=False, label=f" {style.plain(name, 40)}"
+        )
+    for axis in (ax.xaxis, ax.yaxis):
+        axis.set_major_formatter(PercentFormatter(1))
+    style.legend(ax)
+    title = f"The effect under a hidden confounder; dashed at {found.null:g}"
+    return style.label(ax, "Share of the treatment that it explains (cf_d)", f"Share of {found.outcome} (cf_y)", title)

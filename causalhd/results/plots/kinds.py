@@ -1,0 +1,60 @@
+"""Which plots a result offers."""
+
+import inspect
+from collections.abc import Callable, Mapping
+from typing import Any
+
+from matplotlib.axes import Axes
+
+from causalhd.errors import CausalError, listing, nearest
+from causalhd.results.plots import data, diagnostics, estimates
+
+PLOTS: dict[str, Callable[..., Axes]] = {
+    "rd": data.rd,
+    "path": data.path,
+    "event_study": estimates.event_study,
+    "quantiles": estimates.quantiles,
+    "index": data.index,
+    "heterogeneity": data.heterogeneity,
+    "effects": estimates.effects,
+    "balance": diagnostics.balance,
+    "overlap": diagnostics.overlap,
+    "weights": diagnostics.weights,
+    "sensitivity": diagnostics.sensitivity,
+}
+
+
+def kinds(result: Any) -> list[str]:
+    """The default first: the family's own picture, if it has one."""
+    if hasattr(result, "results"):
+        return ["effects"] + ["balance"] * any(map(diagnostics.has_weights, result.results.values()))
+    if not hasattr(result, "design"):
+        return ["event_study"] * (result.params.index.name == "event_time") + ["effects"]
+    scores, weighted = result.unit_scores()[0], diagnostics.has_weights(result)
+    applies = {
+        "rd": hasattr(result, "local_lines"),
+        "path": hasattr(result, "path"),
+        "event_study": hasattr(result, "event_study"),
+        "quantiles": result.estimand in ("qte", "lqte"),
+        "index": hasattr(result, "indices") and result.design.p > 0,
+        "heterogeneity": result.estimate.predict is not None,
+        "effects": True,
+        "balance": weighted,
+        "overlap": result.run.overlap is not None,
+        "weights": weighted,
+        "sensitivity": scores.riesz is not None and len(scores.params) == 1 and not result.design.instrument,
+    }
+    return [kind for kind in PLOTS if applies[kind]]
+
+
+def draw(result: Any, kind: str | None, ax: Axes | None, options: Mapping[str, Any]) -> Axes:
+    offered = kinds(result)
+    kind = offered[0] if kind is None else kind
+    if not isinstance(kind, str) or kind not in offered:
+        hint = "" if str(kind) in PLOTS else nearest(kind, offered)
+        raise CausalError(f"This result has no {kind!r} plot.{hint} It offers: {listing(offered, 99)}.")
+    known = list(inspect.signature(result.sensitivity if kind == "sensitivity" else PLOTS[kind]).parameters)
+    known = known if kind == "sensitivity" else known[2:]
+    for name in options.keys() - set(known):
+        raise CausalError(f"The {kind} plot has no option {name!r}. Its options are: {listing(known) or 'none'}.")
+    return PLOTS[kind](result, ax, **options)

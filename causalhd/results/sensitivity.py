@@ -1,0 +1,142 @@
+"""How strong a hidden confounder would have to be to overturn a result."""
+
+from collections.abc import Sequence
+from dataclasses import dataclass
+from typing import TYPE_CHECKING
+
+import numpy as np
+
+from causalhd.errors import CausalError, listing, nearest, require_between
+from causalhd.formula.terms import term_name, variables_of
+from causalhd.inference.sensitivity import Bounds, Scale, equal_shares, strength
+from causalhd.inference.variance import critical_value
+from causalhd.results.report import Block, Shown, number, summarise
+
+if TYPE_CHECKING:
+    from causalhd.results.results import Results
+    from causalhd.results.summary import Summary
+
+
+@dataclass(frozen=True)
+class Benchmark:
+    """How strong some observed controls are, on the scale of a hidden one, and the estimate without them."""
+
+    terms: tuple[str, ...]
+    cf_y: float
+    cf_d: float
+    rho: float
+    estimate_without: float
+
+
+@dataclass(frozen=True, repr=False)
+class Sensitivity(Shown):
+    """Bounds on an effect under a hidden confounder of the given strength.
+
+    Attributes:
+        lower: The least effect that such a confounder allows; `upper` is the greatest.
+        ci_lower: `lower` less its one-sided margin of error at `level`; likewise `ci_upper`.
+        robustness_value: The cf_y = cf_d at which a bound reaches `null`.
+        robustness_value_ci: The same for a confidence bound; 0 if it already has.
+    """
+
+    label: str
+    outcome: str
+    cf_y: float
+    cf_d: float
+    rho: float
+    level: float
+    null: float
+    estimate: float
+    lower: float
+    upper: float
+    lower_std_error: float
+    upper_std_error: float
+    ci_lower: float
+    ci_upper: float
+    robustness_value: float
+    robustness_value_ci: float
+    sigma2: float
+    nu2: float
+    benchmark: Benchmark | None
+
+    @property
+    def statement(self) -> str:
+        """The finding in one sentence."""
+        confidence = (
+            f"at {self.robustness_value_ci:.1%} its one-sided {self.level:.0%} confidence bound would get there"
+            if self.robustness_value_ci > 0
+            else f"its one-sided {self.level:.0%} confidence bound is there already"
+        )
+        return (
+            f"To bring the estimate to {self.null:g}, a hidden confounder would have to explain "
+            f"{self.robustness_value:.1%} of what is left of both {self.outcome} and the treatment; {confidence}."
+        )
+
+    def summary(self) -> "Summary":
+        facts = {"Outcome share (cf_y)": f"{self.cf_y:g}", "Treatment share (cf_d)": f"{self.cf_d:g}"}
+        facts |= {"Correlation (rho)": f"{self.rho:g}", "Robustness value": f"{self.robustness_value:.3f}"}
+        values = [self.ci_lower, self.lower, self.estimate, self.upper, self.ci_upper]
+        header = ["", f"{self.level:.0%} lower", "lower", "estimate", "upper", f"{self.level:.0%} upper"]
+        blocks = [Block(header, [[self.label, *(number(value, self.lower_std_error) for value in values)]])]
+        if (mark := self.benchmark) is not None:
+            cells = [f"{value:.3f}" for value in (mark.cf_y, mark.cf_d, mark.rho)]
+            row = [" + ".join(mark.terms), *cells, number(mark.estimate_without, self.lower_std_error)]
+            blocks.append(Block(["Benchmark", "cf_y", "cf_d", "rho", "estimate without"], [row]))
+        return summarise("Sensitivity to hidden confounding", facts, blocks, [self.statement])
+
+
+def sensitivity(
+    result: "Results", cf_y: float, cf_d: float, rho: float, level: float, null: float, terms: Sequence[str] | None
+) -> Sensitivity:
+    for name, value, low, high in (
+        ("cf_y", cf_y, -1e-300, 1),
+        ("cf_d", cf_d, -1e-300, 1),
+        ("rho", rho, -1 - 1e-12, 1 + 1e-12),
+        ("level", level, 0.5, 1),
+        ("null", null, -1e300, 1e300),
+    ):
+        require_between(name, value, low, high)
+    estimate, sampling = result.unit_scores()
+    if estimate.riesz is None or estimate.influence is None or len(estimate.params) > 1 or result.design.instrument:
+        raise CausalError(
+            f"This {result.method} fit has no sensitivity analysis. It needs one average effect or coefficient, "
+            "with no instrument, from a method such as 'auto', 'lasso_aipw', 'double_selection', 'aipw' or 'dml'."
+        )
+    scale = Scale.of(estimate.riesz, sampling.weights)
+    bounds, critical = Bounds.of(estimate, scale, sampling), critical_value(2 * (1 - level), result.df_resid)
+    (lower, lower_error), (upper, upper_error) = (bounds.at(side * strength(cf_y, cf_d, rho)) for side in (-1, 1))
+    return Sensitivity(
+        str(result.params.index[0]),
+        result.design.outcome,
+        *(cf_y, cf_d, rho, level, null),
+        *(bounds.estimate, lower, upper, lower_error, upper_error),
+        ci_lower=lower - critical * lower_error,
+        ci_upper=upper + critical * upper_error,
+        robustness_value=equal_shares(abs(bounds.estimate - null) / scale.size, rho),
+        robustness_value_ci=equal_shares(bounds.strength_to_reach(null, critical), rho),
+        sigma2=scale.sigma2,
+        nu2=scale.nu2,
+        benchmark=None if terms is None else _benchmark(result, scale, [terms] if isinstance(terms, str) else terms),
+    )
+
+
+def _benchmark(result: "Results", scale: Scale, names: Sequence[str]) -> Benchmark:
+    """Refit without the named terms; a variable's name stands for every term that uses it."""
+    controls = result.design.controls
+    spellings = [{term_name(term), *variables_of([term])} for term in controls.encoder.terms]
+    known = set().union(*spellings)
+    for name in names or [""]:
+        if name not in known:
+            hint = nearest(name, known) or f" The controls are {listing(sorted(known))}."
+            raise CausalError(f"benchmark= takes controls of the formula, and {name!r} is not one.{hint}")
+    named = np.array([not own.isdisjoint(names) for own in spellings])
+    short = result.refit(result.design.without(named[controls.encoder.term_of][controls.positions]))
+    estimate, sampling = short.unit_scores()
+    if estimate.riesz is None:
+        raise CausalError(f"{result.method} has no sensitivity analysis without those controls. Name fewer.")
+    without = Scale.of(estimate.riesz, sampling.weights)
+    outcome, treatment = without.sigma2 - scale.sigma2, scale.nu2 - without.nu2
+    moved = float(estimate.params[0] - result.estimate.params[0])
+    rho = np.clip(moved / np.sqrt(outcome * treatment), -1, 1) if min(outcome, treatment) > 0 else np.sign(moved)
+    shares = np.clip([outcome / scale.sigma2, treatment / without.nu2], 0, 1).tolist()
+    return Benchmark(tuple(names), shares[0], shares[1], float(rho), float(estimate.params[0]))

@@ -1,0 +1,131 @@
+"""Many methods on the same rows."""
+
+from collections import Counter
+from collections.abc import Mapping, Sequence
+from dataclasses import replace
+from typing import Any
+
+from causalhd.api import Call
+from causalhd.catalogue import find_method, load_methods
+from causalhd.design import Design
+from causalhd.design.build import build_design
+from causalhd.design.table import Table
+from causalhd.errors import CausalError
+from causalhd.parallel import parallel_map, workers
+from causalhd.registry import REGISTRY
+from causalhd.results import Results
+from causalhd.results.comparison import Comparison
+
+# One or two of each family: the others are close relatives of these, or slow on large data.
+_USUAL = (
+    "auto",
+    "regression",
+    "aipw",
+    "double_selection",
+    "lasso_iv",
+    "lasso_aipw",
+    "farrell",
+    "dml",
+    "arb",
+    "sparse_sdr",
+    "causal_forest",
+    "did",
+    "hcw",
+    "arco",
+    "fspda",
+    "rd",
+)
+
+
+def compare(
+    formula: str | Sequence[Results] | Mapping[str, Results],
+    data: Any = None,
+    methods: Sequence[str] | Mapping[str, Mapping[str, Any]] | None = None,
+    *,
+    n_jobs: int | None = None,
+    progress: bool | None = None,
+    **shared: Any,
+) -> Comparison:
+    """One table and one plot of many methods. A method that refuses shows its reason.
+
+    Args:
+        formula: As in `fit`; or, with no other argument, a list or dict of results.
+        data: As in `fit`. Incomplete rows are dropped for every method alike.
+        methods: Names, or a dict from labels to arguments of `fit`. By default one or two of each family
+            that suits the data, and any that you have registered.
+        n_jobs: Workers.
+        progress: As in `fit`.
+        **shared: Arguments of `fit`. A method's option goes to the methods that have it.
+    """
+    if not isinstance(formula, str):
+        if data is not None or methods is not None or shared:
+            raise CausalError("Give compare() either a formula and data, or results alone.")
+        return _of_results(formula)
+    load_methods()
+    names = [methods] if isinstance(methods, str) else _candidates(shared) if methods is None else methods
+    given = names if isinstance(names, Mapping) else {name: {} for name in names}
+    if not given:
+        raise CausalError("There is no method to compare. Name some, or leave methods= out.")
+    chosen = [find_method(arguments.get("method", label)) for label, arguments in given.items()]
+    options = Call.options_among(shared)
+    for name, value in options.items():
+        next((method for method in chosen if name in method.options), chosen[0]).check_options({name: value})
+
+    with workers(n_jobs, progress):
+        table, designs, tasks, refusals = Table(data), list[tuple[Any, Design]](), {}, {}
+        for (label, arguments), method in zip(given.items(), chosen):
+            own = {k: v for k, v in shared.items() if k not in options or k in method.options}
+            try:
+                call = Call.of(formula, **{"method": label, **own, **arguments})
+            except CausalError as error:
+                refusals[label] = str(error)
+                continue
+            call = replace(call, request=replace(call.request, incomplete_controls=False))
+            tasks[label] = call, _position(designs, call, table)
+        if methods is None:
+            suited = {k: (c, at) for k, (c, at) in tasks.items() if not c.method.obstacle(designs[at][1], c.estimand)}
+            tasks, refusals = (suited, {}) if suited else (tasks, refusals)
+        built = [design for _, design in designs]
+        trimmed = table if any(call.trim is not None for call, _ in tasks.values()) else None
+        outcomes = dict(zip(tasks, parallel_map(_run, [*tasks.values()], built, trimmed, seconds=1, label="Methods")))
+    refusals |= {label: outcome for label, outcome in outcomes.items() if isinstance(outcome, str)}
+    if len(refusals) == len(outcomes | refusals):
+        raise CausalError(f"Every method refused. {next(iter(refusals.values()))}")
+    return Comparison({k: outcome for k, outcome in outcomes.items() if isinstance(outcome, Results)}, refusals)
+
+
+def _candidates(shared: Mapping[str, Any]) -> list[str]:
+    """Panel and cutoff methods if their columns are named, and otherwise the rest."""
+    users = [name for name, method in REGISTRY.items() if not method.function.__module__.startswith("causalhd.")]
+    usual = [REGISTRY[name] for name in (*_USUAL, *users) if name in REGISTRY]
+    special = [m.name for m in usual if not m.unconfounded and m.per_row and m.per_row[0] in shared]
+    return special or [method.name for method in usual if method.unconfounded]
+
+
+def _position(designs: list[tuple[Any, Design]], call: Call, table: Table) -> int:
+    """Where the call's design is in `designs`, which gets it unless an earlier call has the same."""
+    per_row = {k: v if isinstance(v, str) else id(v) for k, v in call.request.per_row.items()}
+    key = replace(call.request, per_row=per_row)
+    if key not in [known for known, _ in designs]:
+        designs.append((key, build_design(call.request, table)))
+    return [known for known, _ in designs].index(key)
+
+
+def _run(task: tuple[Call, int], designs: list[Design], table: Table | None) -> Results | str:
+    call, position = task
+    try:
+        return call.run(replace(designs[position]), table)  # the copy shares the arrays and has its own caches
+    except CausalError as error:
+        return str(error)
+
+
+def _of_results(results: Any) -> Comparison:
+    listed = list(
+        results.values() if isinstance(results, Mapping) else results if isinstance(results, Sequence) else []
+    )
+    if not listed or not all(isinstance(result, Results) for result in listed):
+        raise CausalError("compare() takes a formula and data, or a list or dict of results from fit().")
+    if isinstance(results, Mapping):
+        return Comparison({str(label): result for label, result in results.items()}, {})
+    counts = Counter(result.method for result in listed)
+    return Comparison({r.method + f" ({k})" * (counts[r.method] > 1): r for k, r in enumerate(listed, 1)}, {})

@@ -1,0 +1,111 @@
+import numpy as np
+import pandas as pd
+import pytest
+from hypothesis import given, settings
+from hypothesis import strategies as st
+from scipy.special import expit
+
+import causalhd as chd
+from causalhd.learners import splines
+from causalhd.learners.search.stepwise import stepwise
+from causalhd.solvers.sample import Sample
+from tests import reference
+from tests.contract.cases import assert_same
+
+
+def confounded(kind, n=1500):
+    """A step and a product confound. The effect is 1 on average, and for each further arm 1 more."""
+    rng = np.random.default_rng(3)
+    x = rng.standard_normal((n, 6))
+    data = pd.DataFrame(x, columns=list("abcefg")).assign(age=lambda t: 40 + 10 * t.a).drop(columns="a")
+    hidden = 2 * (np.abs(x[:, 0]) > 0.8) + (x[:, 1] * x[:, 2]).clip(-3, 3) - 0.8
+    latent = 0.7 * hidden + rng.logistic(size=n)
+    d = {"arms": np.digitize(latent, [-0.7, 0.7]), "continuous": latent}.get(kind, 1 * (latent > 0))
+    noise = rng.standard_normal(n)
+    if kind.startswith("instrument"):
+        data["z"] = d
+        d = d * (noise + rng.standard_normal(n) > -1) if kind == "instrument" else d + noise + rng.standard_normal(n)
+    modifier = 0.5 * np.sign(x[:, 3]) * (kind == "binary")
+    formula = "y ~ " + {"arms": "C(d)"}.get(kind, "d") + " | ." + " | z" * kind.startswith("instrument")
+    return data.assign(d=d, y=d * (1 + modifier) + 2 * hidden + noise), formula
+
+
+KINDS = {
+    "binary": "lasso_aipw",
+    "arms": "farrell",
+    "continuous": "double_selection",
+    "instrument": "lasso_aipw",
+    "instrument for a continuous treatment": "lasso_iv",
+}
+
+
+@pytest.mark.parametrize("kind", KINDS)
+def test_it_is_right_where_the_linear_method_is_confidently_wrong(kind):
+    data, formula = confounded(kind)
+    ours, linear = chd.fit(formula, data), chd.fit(formula, data, KINDS[kind])
+    truth = np.arange(1, len(ours.params) + 1)
+    assert ours.method == "auto"
+    assert (np.abs(ours.params - truth) < 3 * ours.bse).all()
+    assert (np.abs(linear.params - truth) > 5 * linear.bse).all()
+
+
+@pytest.mark.parametrize("kind", KINDS)
+def test_the_search_is_invariant(kind):
+    data, formula = confounded(kind, 600)
+    expected = chd.fit(formula, data)
+    assert expected.details["terms"]["y"]
+    changed = data.assign(y=5e4 - 300 * data.y, b=-data.b, age=1e5 + data.age / 7).sample(frac=1, random_state=0)
+    assert_same(chd.fit(formula, changed[changed.columns[::-1]].rename(columns={"c": "zz"})), expected, -300)
+    if kind == "binary":
+        assert_same(chd.fit(formula, data.assign(d=1 - data.d)), expected, -1)
+        assert_same(chd.fit(formula, data.assign(w=2.0, id=data.index), weights="w", cluster="id"), expected)
+    if kind == "arms":
+        moved = chd.fit(formula.replace("C(d)", "C(d, Treatment(1))"), data)
+        assert_same(moved.t_test([[-1, 0], [-1, 1]]), expected)
+
+
+def test_the_summary_names_what_was_found_in_the_users_units():
+    result = chd.fit(*confounded("binary")[::-1])
+    terms = result.details["terms"]["y"]
+    assert "b * c" in terms or "c * b" in terms
+    steps = sorted(float(term[7:-1]) for term in terms if term.startswith("[age") and "*" not in term)
+    assert steps == pytest.approx([32, 48], abs=0.2)
+    assert any("[e " in term and "[d " in term for term in terms)
+    assert terms[0] in " ".join(result.notes)
+
+
+def test_the_estimate_is_the_final_weights_applied_to_the_outcome():
+    result = chd.fit(*confounded("binary")[::-1], estimand="att")
+    design = result.design
+    assert (result.estimate.final_weights * (2 * design.d - 1)) @ design.y == pytest.approx(result.params["d"])
+
+
+def test_on_linear_data_it_is_the_lasso():
+    data, formula = reference.data("wide"), reference.formula(reference.case("lasso", "lasso_ate_wide"))
+    assert_same(chd.fit(formula, data), chd.fit(formula, data, "lasso_aipw"), within=0)
+
+
+@pytest.mark.parametrize("binary", [False, True])
+def test_the_learner_predicts_rows_that_it_never_saw(binary):
+    rng = np.random.default_rng(0)
+    x = rng.standard_normal((4000, 8))
+    index = 2 * (x[:, 0] > 0.5) + np.abs(x[:, 1]) - 1.4
+    mean, training = expit(index) if binary else index, np.arange(4000) < 3000
+    y = 1.0 * (rng.random(4000) < mean) if binary else mean + rng.standard_normal(4000)
+    predicted = splines.learn(Sample(x, 1.0 * training), np.where(training, y, 0), binary=binary, seed=0)
+    assert np.var((predicted - mean)[~training]) < 0.1 * mean.var()
+
+
+@settings(max_examples=20, derandomize=True, deadline=None)
+@given(st.integers(0, 10**6))
+def test_stepwise_ends_where_no_single_move_pays(seed):
+    rng = np.random.default_rng(seed)
+    x = rng.standard_normal((100, 12)) + rng.standard_normal((100, 1))
+    y, prices = x @ (rng.standard_normal(12) * (rng.random(12) < 0.5)) / 2 + rng.standard_normal(100), rng.uniform(3, 9, 12)
+    chosen = {0, *stepwise(np.cov(np.column_stack([x, y]).T, ddof=0), prices, 1, 4, 12, 100, True)}
+
+    def cost(columns):
+        design = np.column_stack([np.ones(100), x[:, sorted(columns)]])
+        return np.linalg.lstsq(design, y)[1][0] + prices[sorted(columns)].sum()
+
+    assert all(cost(chosen ^ {j}) > cost(chosen) - 1e-5 for j in range(1, 12))
