@@ -72,16 +72,14 @@ class ArmMeans:
         moved = [_shortened(w, top_up(sample, self.projection.basis, w, gap)) for w, gap in zip(own.T, imbalance)]
         return replace(self, weights=common + np.column_stack(moved if len(moved) > 1 else [moved[0], -moved[0]]))
 
-    def means(self, y: Array) -> Array:
-        return y.mean() + (y - y.mean()) @ self.weights
-
     def estimate(self, y: Array) -> Estimate:
         design, target = self.terms.models.design, self.arms.target_shares
         intercept, slopes = self.projection.coefficients(y)
         fitted, residual = intercept + self.regressors @ (self.applies * slopes).T, self.projection.residual(y)
         deleted = self.projection.deleted(residual, design.clusters)
         influence = self.weights * deleted[:, None] + target[:, None] * (fitted - target @ fitted)
-        estimate = Estimate(self.means(y), design.n * influence, slope=design.n * target, jackknifed=True)
+        means = y.mean() + (y - y.mean()) @ self.weights
+        estimate = Estimate(means, design.n * influence, slope=design.n * target, jackknifed=True)
         if self.arms.count > 2:
             return estimate
         return replace(

@@ -62,7 +62,7 @@ def auto(design: Design, *, estimand: str, clip: float | None = None, small_samp
         estimate = REGISTRY[name].run(_expanded(terms, terms.near_misses()), estimand, 0, options)
         plain = REGISTRY[name].run(_expanded(terms.pruned(), []), estimand, 0, options | {"top_up": False})
         details = {k: v for k, v in estimate.details.items() if k != "selected"}
-        estimate = _extrapolated(replace(estimate, notes=(), details=details), plain.params)
+        estimate = _extrapolated(replace(estimate, notes=(), details=details), plain)
     notes, found = describe(terms)
     facts = {"Terms found": f"{len({term for own in found.values() for term in own}):,}"}
     return with_selection(estimate, design, chosen).described(notes, facts, terms=found)
@@ -74,14 +74,17 @@ def _linear_method(design: Design, by_arm: bool) -> str:
     return "lasso_iv" if design.instrument else "double_selection"
 
 
-def _extrapolated(estimate: Estimate, without_weak_terms: Array) -> Estimate:
+def _extrapolated(estimate: Estimate, without_weak_terms: Estimate) -> Estimate:
     """Allow for the terms that are too weak to be found.
 
     They move the estimate the same way as the weakest that were found: not at all if the true function
     has few terms, and about as far again if it is smooth. So go half way, and count that half as error.
     """
-    shift = estimate.params - without_weak_terms
-    return replace(estimate, params=estimate.params + shift / 2, shift=shift)
+    assert estimate.influence is not None
+    shift, scatter = estimate.params - without_weak_terms.params, estimate.influence - without_weak_terms.influence
+    return replace(
+        estimate, params=estimate.params + shift / 2, influence=estimate.influence + scatter / 2, shift=shift
+    )
 
 
 def _from_arm_means(terms: Terms, estimand: str, clip: float | None, small_sample: bool) -> Estimate:
@@ -91,7 +94,7 @@ def _from_arm_means(terms: Terms, estimand: str, clip: float | None, small_sampl
     moved, plain = fit.topped_up(), ArmMeans.of(terms.pruned(), arms, clip)
 
     def effect_on(y: Array) -> Estimate:
-        return contrasts(_extrapolated(moved.estimate(y), plain.means(y)))
+        return contrasts(_extrapolated(moved.estimate(y), plain.estimate(y)))
 
     effect = effect_on(design.y)
     if design.instrument:

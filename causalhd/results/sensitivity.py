@@ -47,6 +47,7 @@ class Sensitivity(Shown):
     level: float
     null: float
     estimate: float
+    std_error: float
     lower: float
     upper: float
     lower_std_error: float
@@ -109,7 +110,7 @@ def sensitivity(
         str(result.params.index[0]),
         result.design.outcome,
         *(cf_y, cf_d, rho, level, null),
-        *(bounds.estimate, lower, upper, lower_error, upper_error),
+        *(*bounds.at(0), lower, upper, lower_error, upper_error),
         ci_lower=lower - critical * lower_error,
         ci_upper=upper + critical * upper_error,
         robustness_value=equal_shares(abs(bounds.estimate - null) / scale.size, rho),

@@ -1,3 +1,5 @@
+import re
+
 import numpy as np
 import pandas as pd
 import pytest
@@ -68,7 +70,7 @@ def test_the_summary_names_what_was_found_in_the_users_units():
     result = chd.fit(*confounded("binary")[::-1])
     terms = result.details["terms"]["y"]
     assert "b * c" in terms or "c * b" in terms
-    steps = sorted(float(term[7:-1]) for term in terms if term.startswith("[age") and "*" not in term)
+    steps = sorted({float(knot) for term in terms for knot in re.findall(r"\[age . ([\d.]+)\]", term)})
     assert steps == pytest.approx([32, 48], abs=0.2)
     assert any("[e " in term and "[d " in term for term in terms)
     assert terms[0] in " ".join(result.notes)
@@ -101,7 +103,10 @@ def test_the_learner_predicts_rows_that_it_never_saw(binary):
 def test_stepwise_ends_where_no_single_move_pays(seed):
     rng = np.random.default_rng(seed)
     x = rng.standard_normal((100, 12)) + rng.standard_normal((100, 1))
-    y, prices = x @ (rng.standard_normal(12) * (rng.random(12) < 0.5)) / 2 + rng.standard_normal(100), rng.uniform(3, 9, 12)
+    y, prices = (
+        x @ (rng.standard_normal(12) * (rng.random(12) < 0.5)) / 2 + rng.standard_normal(100),
+        rng.uniform(3, 9, 12),
+    )
     chosen = {0, *stepwise(np.cov(np.column_stack([x, y]).T, ddof=0), prices, 1, 4, 12, 100, True)}
 
     def cost(columns):

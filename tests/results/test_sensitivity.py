@@ -11,7 +11,9 @@ DATA = reference.data("narrow")
 @pytest.mark.parametrize("name", ["sensitivity_plr", "sensitivity_irm"])
 def test_against_doubleml(name):
     case = reference.case("designs", name)
-    treatment = LinearRegression() if "plr" in name else LogisticRegression(C=np.inf, tol=1e-12, solver="newton-cholesky")
+    treatment = (
+        LinearRegression() if "plr" in name else LogisticRegression(C=np.inf, tol=1e-12, solver="newton-cholesky")
+    )
     learners = {"outcome_learner": LinearRegression(), "propensity_learner": treatment}
     options = {"folds": np.arange(600) % 5, "published": True} | ({} if "plr" in name else {"clip": 0.01})
     found = chd.fit(reference.formula(case), DATA, "dml", **learners, **options).sensitivity(cf_y=0.05, cf_d=0.05)
@@ -44,7 +46,9 @@ def test_the_robustness_values_bring_the_bounds_to_the_null(options):
 def test_the_representer_of_an_effect_on_one_arm(estimand):
     """In an experiment it is the ATE's, whose second moment is 1 / (p (1 - p))."""
     share = DATA.d.mean()
-    assert chd.fit("y ~ d", DATA, "aipw", estimand=estimand).sensitivity().nu2 == pytest.approx(1 / (share * (1 - share)))
+    assert chd.fit("y ~ d", DATA, "aipw", estimand=estimand).sensitivity().nu2 == pytest.approx(
+        1 / (share * (1 - share))
+    )
 
 
 def test_refusals():
