@@ -18,7 +18,7 @@ from causalhd.learners.refit import is_constant_on
 from causalhd.parallel import generator
 from causalhd.solvers.sample import Sample
 
-PATH = Path(size=15, ratio=0.02, patience=3, tolerance=1e-7)
+PATH = Path(size=15, ratio=0.02, patience=3)
 FOLDS = 5
 _MOST_STRETCH = 2  # of the forest's predictions, which are shrunken where the signal is weak
 _LEAST_CHANCE = 0.02  # below it, the forest may at most halve the lasso's probability
