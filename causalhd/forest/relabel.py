@@ -11,6 +11,7 @@ from causalhd.compiled import kernel
 from causalhd.errors import CausalError
 from causalhd.forest.lanes import add, dot, load, padded, store, width, zero
 from causalhd.forest.routing import START, STOP
+from causalhd.formula.matrix import require_memory
 
 _SINGULAR = 1e-10  # a pivot this small beside its column
 
@@ -52,11 +53,13 @@ class LinearMoment:
     def mean(cls, y: Array, weights: Array) -> "LinearMoment":
         """The conditional mean of each column of `y`."""
         n, k = y.shape
+        _require_room(n, k)
         return cls.of(y, np.broadcast_to(np.eye(k), (n, k, k)), weights, np.arange(k))
 
     @classmethod
     def slopes(cls, y: Array, d: Array, z: Array, weights: Array) -> "LinearMoment":
         """The local intercept and, as targets, the slopes of `y` on the columns of `d`, with instruments `z`."""
+        _require_room(len(y), 1 + d[0].size)
         d, z = (np.column_stack([np.ones(len(y)), columns]) for columns in (d, z))
         return cls.of(z * y[:, None], z[:, :, None] * d[:, None, :], weights, np.arange(1, d.shape[1]))
 
@@ -96,6 +99,10 @@ class LinearMoment:
     def relabel(self, frontier: Array, rows: Array, labels: Array, before: Array | None) -> Array:
         shape = width(self.values.shape[1])
         return _linear_labels(frontier, rows, labels, self.values, self.size, self.targets, self.unit, shape)
+
+
+def _require_room(rows: int, size: int) -> None:
+    require_memory(40.0 * rows * size**2, f"A forest with {size} parameters on {rows:,} rows", "Merge some arms.")
 
 
 @kernel

@@ -39,6 +39,7 @@ def targeting(scores: Array, weights: Array, ties: Array, shares: Array) -> Arra
     gain = np.cumsum(weights * np.bincount(ties, centred)[ties] / np.bincount(ties, weights)[ties])
     mass, total = np.cumsum(weights), weights.sum()
     curve = np.interp(shares * total, np.append(0, mass), np.append(0, gain)) / (shares * total)
+    curve[shares >= 1] = 0
     return np.concatenate([[weights @ (gain / mass) / total, weights @ gain / total**2], curve])
 
 

@@ -84,9 +84,11 @@ class Averages:
         if self.design.clusters is not None:
             return estimate
         if arms.target is None or arms.count > 2:
-            return replace(estimate, influence=influence * np.sqrt(n / (n - 1)))
+            return replace(estimate, covariance=influence.T @ influence / (n * (n - 1)))
         noise = (2 * arms.arm - 1) * weighted_residual
-        return replace(estimate, covariance=((influence[:, 0] / n - noise) ** 2).sum() + noise @ noise * n / (n - 1))
+        effects = influence[:, 0] / n - noise
+        effects -= arms.target_shares * effects.sum()
+        return replace(estimate, covariance=effects @ effects + noise @ noise * n / (n - 1))
 
     def _overlap_notes(self, arms: Arms) -> list[str]:
         least = self.propensity[:, arms.modelled].min()

@@ -90,6 +90,8 @@ def causal_forest(
         group_size, screen,
     )  # fmt: skip
     _check_formula(design, estimand, clip, tau_hat)
+    if tau_hat is not None and (tune or variant):
+        raise CausalError("With tau_hat= no forest is grown for the effects. Leave out tune= and variant=.")
     design = _equalized(design) if equalize_cluster_weights else design
     training = Training.of_design(design)
     nuisances = Centering.of(design, training, settings, centering == "lasso+forest", seed)
