@@ -114,3 +114,12 @@ def test_stepwise_ends_where_no_single_move_pays(seed):
         return np.linalg.lstsq(design, y)[1][0] + prices[sorted(columns)].sum()
 
     assert all(cost(chosen ^ {j}) > cost(chosen) - 1e-5 for j in range(1, 12))
+
+
+def test_terms_do_not_single_out_wild_rows():
+    """A term that fitted them would hide their noise from the standard error."""
+    data, formula = confounded("binary")
+    wild = data.nlargest(2, "b").index
+    data.loc[wild, "y"] += 200
+    result = chd.fit(formula, data)
+    assert result.design.on_index(result.estimate.riesz.residual)[wild].min() > 150

@@ -51,3 +51,11 @@ def test_groups_and_sensitivity_answer_or_refuse(case):
     else:
         with pytest.raises(CausalError, match="no sensitivity analysis"):
             result.sensitivity()
+
+
+@every(lambda case: "qte" in case.method.estimands, among=FIRST_CASES)
+def test_quantile_effects_are_drawn_at_their_quantiles(case):
+    result = case.fit(estimand="qte", quantiles=[0.3, 0.6])
+    ax = result.plot()
+    assert ax.lines[-1].get_xydata().tolist() == [[0.3, result.params.iloc[0]], [0.6, result.params.iloc[1]]]
+    plt.close(ax.figure)

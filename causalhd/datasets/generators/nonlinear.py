@@ -154,7 +154,37 @@ def bumps(rng: np.random.Generator, n: int = 3000, p: int = 50) -> pd.DataFrame:
     )
 
 
+def corners(
+    rng: np.random.Generator,
+    n: int = 1000,
+    p: int = 20,
+    feature: Literal["", "continuous", "arms", "instrument", "clusters", "weights", "rare"] = "",
+) -> pd.DataFrame:
+    """A step, a product and a bend confound, under one more feature of real data. Every true effect is 1."""
+    x = autoregressive(rng, n, max(p, 5), 0.3)
+    if feature == "weights":  # the sample over-represents high values of the effect's modifier
+        x[:, 4] += 0.5
+    hidden = _unit(1.5 * (x[:, 0] > 0.3) + 0.7 * x[:, 1] * x[:, 2] + np.abs(x[:, 3]))
+    latent, noise = 0.8 * hidden.clip(-3, 3) + rng.logistic(size=n), rng.standard_normal(n)
+    extra, formula, options, effect = {}, "y ~ d | .", {}, 1 + 0.5 * x[:, 4]
+    if feature == "clusters":  # 30 of unequal size, which share shocks to both treatment and outcome
+        extra["site"] = rng.choice(30, n, p=(size := rng.lognormal(0, 0.6, 30)) / size.sum())
+        latent, noise = (values + 0.6 * rng.standard_normal(30)[extra["site"]] for values in (latent, noise))
+        options = {"cluster": "site"}
+    d = 1 * (latent > (3 if feature == "rare" else 0))
+    if feature == "weights":
+        extra["w"], options = np.exp(-0.5 * x[:, 4]), {"weights": "w"}
+    elif feature == "instrument":
+        extra["z"], formula, d, effect = d, "y ~ d | . | z", d * (noise + rng.standard_normal(n) > -0.7), 1
+    elif feature in ("continuous", "arms", "rare"):
+        d, effect = {"continuous": latent, "arms": np.digitize(latent, [-0.7, 0.7]), "rare": d}[feature], 1
+        formula = "y ~ C(d) | ." if feature == "arms" else formula
+    truth = {"ate": 1, "late": 1, "coefficient": 1} | ({"att": 1} if feature == "rare" else {})
+    return frame({"y": d * effect + 2 * hidden + noise, "d": d, **extra}, x, truth, formula, **options)
+
+
 DESIGNS = {
+    "corners": corners,
     "steps": RandomFunctions(_simple),
     "waves": RandomFunctions(_wave),
     "link": RandomFunctions(_simple, twist="link"),

@@ -64,7 +64,7 @@ class Search:
             terms, previous = self._step(terms, [*offered, *found], working, self.price, FAMILIAR_PRICE), terms
             if set(terms) == set(previous) and turn:
                 break
-        return terms
+        return self._step(terms, [], self._working(terms), self.price, FAMILIAR_PRICE)
 
     def pruned(self, terms: list[Term]) -> list[Term]:
         """Only the terms that are clearly needed."""
@@ -105,26 +105,43 @@ class Search:
         pool = [term for term in dict.fromkeys([*terms, *offered]) if term]
         matrix = self.columns.matrix([()] * forced + pool + [()])
         matrix[:, :forced], matrix[:, -1] = self.kept, response
-        centre, pull = weights @ matrix / weights.sum(), weights * residual
-        covariance = passes.products(matrix, np.arange(matrix.shape[1]), centre, sample.rows, weights[sample.rows])
-
-        # Where noise is larger than average (or clustered, or unevenly weighted), t^2 overstates the evidence.
-        if sample.clusters is None:
-            robust = passes.centred_squares(matrix, centre, pull**2)
-        else:
-            robust = passes.cluster_squares(matrix, centre, pull, sample.clusters)
-        noise = 1.0 if self.logistic else max(pull @ residual, 1e-20)
-        inflation = np.maximum(1, sample.n * robust / np.maximum(noise * covariance.diagonal(), 1e-300))
+        matrix -= weights @ matrix / weights.sum()
+        everything, rows = np.arange(matrix.shape[1]), sample.rows
+        covariance = passes.products(matrix, everything, np.zeros(len(everything)), rows, weights[rows])
+        inflation = self._inflation(matrix[:, :-1], covariance, forced + len(terms), residual, weights)
         uses, current = Counter(j for term in terms for j in {f.column for f in term}), set(terms)
         prices = np.zeros(forced + len(pool))
         for k, term in enumerate(pool, forced):
             known = all(uses[f.column] > (term in current) for f in term)
             prices[k] = ((familiar if known else price) + 2 * (len(term) - 1)) * inflation[k]
 
-        rows = min(self.y[sample.rows].sum(), (1 - self.y[sample.rows]).sum()) if self.logistic else sample.n
-        most = int(min(max(5, rows // 10), MOST_TERMS))
+        information = min(self.y[rows].sum(), (1 - self.y[rows]).sum()) if self.logistic else sample.n
+        most = int(min(max(5, information // 10), MOST_TERMS))
         chosen = stepwise(covariance, prices, forced, forced + len(terms), most, sample.n, self.logistic)
         return [pool[k - forced] for k in chosen]
+
+    def _inflation(self, terms: Array, covariance: Array, fitted: int, residual: Array, weights: Array) -> Array:
+        """By how much t^2 overstates each term's evidence, where noise is uneven or clustered. Overwrites `terms`.
+
+        It is judged on what the fitted terms leave of the term, and on the residual without it, so a term
+        that only singles out a few wild rows never pays.
+        """
+        sample, inner = self.columns.sample, covariance[:fitted, :fitted]
+        unit = 1 / np.sqrt(np.maximum(inner.diagonal(), 1e-14))
+        inverse = np.linalg.inv(inner * np.outer(unit, unit) + 1e-9 * np.eye(fitted)) * np.outer(unit, unit)
+        slopes = inverse @ covariance[:fitted]
+        terms[:, fitted:] -= (slopes[:, fitted:-1].T @ terms[:, :fitted].T).T
+        terms[:, :fitted] = terms[:, :fitted] @ (inverse / inverse.diagonal())
+        origin = np.zeros(terms.shape[1])
+        variance, noise = passes.centred_squares(terms, origin, weights), origin + weights @ residual**2
+        noise[:fitted] += slopes[:, -1] ** 2 * variance[:fitted]
+        terms[:, :fitted] *= residual[:, None] + slopes[:, -1] * terms[:, :fitted]
+        terms[:, fitted:] *= residual[:, None]
+        if sample.clusters is None:
+            robust = passes.centred_squares(terms, origin, weights**2)
+        else:
+            robust = passes.cluster_squares(terms, origin, weights, sample.clusters)
+        return np.maximum(1, sample.n * robust / np.maximum(variance * (1 if self.logistic else noise), 1e-300))
 
     def _with_steps_moved(self, terms: list[Term]) -> list[Term]:
         """Move each step, in all terms that share it, to the threshold of least squared error."""

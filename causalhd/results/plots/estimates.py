@@ -46,12 +46,13 @@ def _along(table: Any, positions: Array, ax: Axes | None, alpha: float) -> Axes:
         limits = _finite(table.conf_int(alpha, joint=joint).to_numpy(), table.params.to_numpy())
         ax.vlines(positions, *limits.T, color=BLUE, linewidth=width, alpha=strength, label=f"{1 - alpha:.0%} {name}")
     ax.plot(positions, table.params, "o", color=BLUE)
+    ax.margins(y=0.2)  # room for the legend
     style.legend(ax)
     return ax
 
 
 def quantiles(result: Any, ax: Axes | None, *, alpha: float = 0.05) -> Axes:
-    ax = _along(result, np.asarray(result.details["quantiles"]), ax, alpha)
+    ax = _along(result, result.details["quantiles"].index.to_numpy(), ax, alpha)
     return style.label(ax, f"Quantile of {result.design.outcome}", effect_label(result), "Quantile effects")
 
 
