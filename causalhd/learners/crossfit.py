@@ -100,8 +100,9 @@ def cross_fit(sample: Sample, partitions: Sequence[Array], predict: Callable[[Sp
     folds = [(r, k, np.flatnonzero(own == k)) for r, own in enumerate(partitions) for k in range(own.max() + 1)]
     seeds = generator(seed).integers(2**31 - 1, size=len(folds)).tolist()
     # On tall data products dominate, and tuning on the other folds shares them among all the splits.
-    shared = [Cells(sample, own) if 4 <= own.max() < 10 and sample.n >= 4 * sample.p else None for own in partitions]
-    tasks = [(held, own, cells and (cells, k)) for (r, k, held), own in zip(folds, seeds) for cells in [shared[r]]]
+    tall = sample.n >= max(4, len(partitions)) * sample.p
+    shared = {r: Cells(sample, own) for r, own in enumerate(partitions) if tall and 4 <= own.max() < 10}
+    tasks = [(held, own, (shared[r], k) if r in shared else None) for (r, k, held), own in zip(folds, seeds)]
     # Small fits are mostly Python, which threads cannot share.
     cells = sample.n * max(sample.p, 1) * getattr(predict, "effort", 1)
     seconds = 2e-8 * cells * len(tasks) if cells > 200_000 else 0

@@ -21,6 +21,29 @@ from causalhd.solvers.sample import Sample
 
 DRAWS = 4000
 ROWS_PER_PARAMETER = 2  # of the rarer class; with fewer a logit overfits, and the mean stands in
+_SEPARATED = 30  # an index this large is no start for the next fit
+
+
+class _Logits:
+    """Logits of one event after another on a projection's columns, each started from the last one's slopes."""
+
+    def __init__(self, projection: Projection, *, guarded: bool) -> None:
+        self._projection, self._sample = projection, Sample(projection.basis[:, 1:], projection.shares)
+        self._least = ROWS_PER_PARAMETER * projection.rank if guarded else 1
+        self._start: Array | None = None
+
+    def chance(self, event: Array) -> Array:
+        sample, ones = self._sample, event[self._sample.rows].sum()
+        if min(ones, sample.n - ones) < self._least:
+            return np.full(len(event), 1.0 if ones == sample.n else sample.shares @ event)
+        problem, self._start = Newton(sample, Logistic(event), self._start), None
+        try:
+            minimise(problem, Penalty(np.zeros(sample.p)), 1e-8)
+        except Unbounded:
+            return self._projection.fitted(event)
+        if np.abs(problem.index[sample.rows]).max() < _SEPARATED:
+            self._start = problem.index - Logistic(event).start(sample.shares)
+        return expit(problem.index)
 
 
 @dataclass(frozen=True)
@@ -38,20 +61,16 @@ class EventEffects:
     leverage_correction: bool = True
 
     def __call__(self, events: Sequence[Array]) -> Estimate:
-        samples = {k: Sample(own.basis[:, 1:], own.shares) for k, own in self.projections.items()}
-        return side_by_side([self._effect(event * 1.0, samples) for event in events])
+        # Topped-up weights balance the columns exactly, so under them the mean is as good as least squares.
+        logits = {k: _Logits(own, guarded=self.final is not None) for k, own in self.projections.items()}
+        return side_by_side([self._effect(event * 1.0, logits) for event in events])
 
-    def _effect(self, event: Array, samples: Mapping[int, Sample]) -> Estimate:
-        fitted, deleted = {}, np.zeros(len(event))
-        for k, sample in samples.items():
-            ones = event[sample.rows].sum()
-            if ones in (0, sample.n):
-                fitted[k] = np.full(len(event), ones / sample.n)
-                continue
-            fitted[k] = self._chance(k, sample, event, min(ones, sample.n - ones))
-            residual = event - fitted[k]
-            corrected = self.projections[k].deleted(residual, self.clusters) if self.leverage_correction else residual
-            deleted[sample.rows] = corrected[sample.rows]
+    def _effect(self, event: Array, logits: Mapping[int, _Logits]) -> Estimate:
+        fitted, deleted = {k: logit.chance(event) for k, logit in logits.items()}, np.zeros(len(event))
+        for k, projection in self.projections.items():
+            residual = (event - fitted[k]) * (projection.shares > 0)
+            correct = self.leverage_correction and residual.any()
+            deleted += projection.deleted(residual, self.clusters) if correct else residual
         means = arm_means(self.arms, event, fitted, self.weights if self.final is None else self.final, deleted)
         effect = replace(means.combined(np.array([[-1.0, 1.0]])), jackknifed=self.leverage_correction)
         if self.final is None:
@@ -59,17 +78,6 @@ class EventEffects:
         upper = self.arms.arm == 1
         shift = (self.final - self.weights) @ np.where(upper, event - fitted[1], fitted[0] - event)
         return replace(effect, shift=shift)
-
-    def _chance(self, arm: int, sample: Sample, event: Array, rarer: float) -> Array:
-        # Topped-up weights balance the columns exactly, so under them the mean is as good as least squares.
-        if self.final is not None and rarer < ROWS_PER_PARAMETER * (sample.p + 1):
-            return np.full(len(event), sample.shares @ event)
-        problem = Newton(sample, Logistic(event))
-        try:
-            minimise(problem, Penalty(np.zeros(sample.p)), 1e-8)
-        except Unbounded:
-            return self.projections[arm].fitted(event)
-        return expit(problem.index)
 
 
 def distributions(effects: EventEffects, y: Array, d: Array, grids: Sequence[Array]) -> Estimate:
@@ -98,6 +106,8 @@ def invert(cdfs: Array, grid: Array, ends: tuple[float, float], levels: Array) -
     """The quantiles of each row of `cdfs`, sorted and joined by straight lines from 0 to 1 at the `ends`."""
     padded = np.pad(np.sort(cdfs.clip(0, 1)), [(0, 0), (1, 1)], constant_values=(0, 1))
     points, rows = np.concatenate([[min(ends[0], grid[0])], grid, [max(ends[1], grid[-1])]]), np.arange(len(cdfs))
+    jump = np.flatnonzero(np.nextafter(points[:-1], np.inf) == points[1:])
+    points[jump] = points[jump + 1]  # the cut just below a point mass
     quantiles = np.empty((len(cdfs), len(levels)))
     for j, level in enumerate(levels):
         above = (padded >= level).argmax(axis=1)

@@ -139,7 +139,12 @@ def coefficients(design: Design, fit: Regression, variance: Variance, *, top_up:
     """The treatments' coefficients in a regression, with its weights topped up or as they are."""
     weights = topped_up(design, fit) if top_up else fit.weights
     estimate = weighted_sum(design, fit, weights, variance, shifted=top_up)
+    return with_arm_weights(estimate, design, fit.weights, weights if top_up else None)
+
+
+def with_arm_weights(estimate: Estimate, design: Design, weights: Array, final: Array | None) -> Estimate:
+    """A binary treatment's coefficient is a difference of two weighted means, whose balance can be shown."""
     if design.treatment.kind != "binary":
         return estimate
     sign = 2 * design.d - 1
-    return replace(estimate, weights=sign * fit.weights[:, 0], final_weights=sign * weights[:, 0] if top_up else None)
+    return replace(estimate, weights=sign * weights[:, 0], final_weights=None if final is None else sign * final[:, 0])

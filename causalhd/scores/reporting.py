@@ -22,3 +22,11 @@ def propensity_table(design: Design, probability: Array) -> pd.Series | pd.DataF
         return design.on_index(probability)
     columns = {level: design.on_index(own).to_numpy() for level, own in zip(design.assignment.levels, probability.T)}
     return pd.DataFrame(columns, index=design.index)
+
+
+def target_notes(design: Design, target: int | None) -> list[str]:
+    """Of several arms, say which one counts as the treated."""
+    part = design.assignment
+    if target is None or part.kind != "categorical":
+        return []
+    return [f"The treated are the rows with {part.name} = {part.levels[target]}, and every contrast is among them."]

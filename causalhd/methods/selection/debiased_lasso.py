@@ -15,7 +15,7 @@ from causalhd.learners.nodewise import Nodewise
 from causalhd.learners.union import absorbed_inflation, sample_with
 from causalhd.registry import register
 from causalhd.scores.checks import refuse_reproduced, require_room
-from causalhd.scores.linear import regress, topped_up, weighted_sum
+from causalhd.scores.linear import regress, topped_up, weighted_sum, with_arm_weights
 from causalhd.scores.reporting import with_selection
 from causalhd.solvers.projection import Projection
 from causalhd.solvers.sample import Sample
@@ -68,6 +68,11 @@ def debiased_lasso(
         initial = scaled_lasso(sample, design.y, level, kept=kept)[0]
     else:
         initial = lasso(sample, design.y, initial_penalty, kept=kept)
+    if len(initial.selected) > (design.n - design.absorbed.rank) / 2:
+        raise CausalError(
+            f"The lasso keeps {len(initial.selected):,} columns for {design.n:,} rows, which leaves too little "
+            "residual for a standard error. Use a larger initial_penalty=, or fewer keep= terms."
+        )
     _refuse_if_reproduced(design, sample, initial.selected, design.y, design.outcome)
     residual, support = design.y - initial.fitted, initial.selected
     estimates, rows, notes = [], [], []
@@ -116,6 +121,7 @@ def _refitted(
     final = topped_up(design, replace(fit, weights=weights)) if top_up else weights
     estimate = weighted_sum(design, fit, final, "hc3", shifted=False)
     estimate = replace(estimate, shift=fit.residual @ (final - weights) if top_up else None)
+    estimate = with_arm_weights(estimate, design, weights, final if top_up else None)
     if variance == "robust":
         return estimate
     left = design.n - fit.projection.rank - design.absorbed.rank

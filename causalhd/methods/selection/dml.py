@@ -29,7 +29,7 @@ from causalhd.scores.instrument import both_effects, complier_effect, ratio_grad
 from causalhd.scores.linear import regress, residual_slopes, topped_up, weighted_sum
 from causalhd.scores.linear_instrument import best_index, residual_effects, topped_up_effects, with_joint_strength
 from causalhd.scores.propensity import Arms, inverse_probability
-from causalhd.scores.reporting import propensity_table
+from causalhd.scores.reporting import propensity_table, target_notes
 
 
 @dataclass(frozen=True)
@@ -95,6 +95,10 @@ def dml(
     linear, sample = estimand == "coefficient", whole_sample(design)
     rule = linear_rule(design, PlugIn.c if c is None else c)
     given = {"outcome_learner": outcome_learner, "propensity_learner": propensity_learner}
+    if None not in given.values() and not (isinstance(learner, str) and learner == "lasso"):
+        raise CausalError("outcome_learner= and propensity_learner= leave nothing for learner=. Leave it out.")
+    if propensity_learner is not None and design.propensity is not None and design.instrument is None:
+        raise CausalError("With propensity= there is nothing for propensity_learner= to learn. Leave one out.")
     choices = [("learner", learner) if choice is None else (option, choice) for option, choice in given.items()]
     probabilities = (False, not linear and (design.propensity is None or design.instrument is not None))
     learners = [
@@ -219,7 +223,8 @@ def _interactive(design: Design, plan: Plan, arms: Arms, clip: float | None) -> 
     names = [f"{nuisance.name} given {where[k]}" for own in responses for k, nuisance in own.items()]
     names += [part.name] if len(models.assignment) == 1 else where[: len(models.assignment)]
     nuisances = [replace(nuisance, name=name) for nuisance, name in zip(models.nuisances, names)]
-    effect = effect.described(propensity=propensity_table(design, np.mean(chances, axis=0)))
+    propensity = propensity_table(design, np.mean(chances, axis=0))
+    effect = effect.described(target_notes(design, arms.target), propensity=propensity)
     return _with_quality(effect, design, nuisances, predictions)
 
 

@@ -16,7 +16,7 @@ from causalhd.registry import register
 from causalhd.scores.augmented import augmented, is_logistic, outcome_models
 from causalhd.scores.doubly_robust import riesz
 from causalhd.scores.propensity import Arms, inverse_probability, logit_propensity
-from causalhd.scores.reporting import propensity_table, with_selection
+from causalhd.scores.reporting import propensity_table, target_notes, with_selection
 from causalhd.solvers.newton import Unbounded
 
 
@@ -84,7 +84,8 @@ def farrell(
     if arms.count == 2:
         effect = replace(effect, riesz=riesz(arms, design.y, models.fitted, probability, clip))
     sets = {f"{name}_selected": design.named(fit.selected) for name, fit in fits.items()}
-    effect = effect.described(weighting.notes, {}, propensity=propensity_table(design, probability), **sets)
+    notes = target_notes(design, arms.target) + weighting.notes
+    effect = effect.described(notes, {}, propensity=propensity_table(design, probability), **sets)
     return with_selection(effect, design, selected)
 
 

@@ -38,7 +38,7 @@ def lasso_iv(
     *,
     select: Literal["controls", "instruments", "controls and instruments"] | None = None,
     c: float = 0.8,
-    instrument_c: float = 1.1,
+    instrument_c: float | None = None,
     gamma: float | None = None,
     post: bool = True,
     max_rounds: int = 15,
@@ -50,17 +50,22 @@ def lasso_iv(
     Args:
         select: What the lasso chooses among; by default the controls, and the instruments if more than five.
         c: The plug-in penalty's constant for controls.
-        instrument_c: That for the first stage that selects instruments, where a false pick causes bias.
+        instrument_c: That for the first stage that selects instruments, where a false pick causes bias; by
+            default `c`, but at least 1.1.
         gamma: The penalty's tail probability; 0.1 / log(n) by default.
         post: Use refitted residuals rather than the lasso's own.
         max_rounds: The most updates of the penalty's loadings.
         top_up: Adjust for the controls of every equation together, and rebalance those not selected.
         small_sample: False gives clusters the plain sandwich.
     """
-    require_between("instrument_c", instrument_c, 0)
     sample, z = whole_sample(design), design.assignment.columns
-    rule, strict = (linear_rule(design, own, gamma, post, max_rounds) for own in (c, instrument_c))
     select = select or ("controls" if z.shape[1] <= FEW_INSTRUMENTS else "controls and instruments")
+    if instrument_c is not None:
+        require_between("instrument_c", instrument_c, 0)
+        if select == "controls":
+            raise CausalError("No instrument is being selected. Leave instrument_c= out, or change select=.")
+    rule = linear_rule(design, c, gamma, post, max_rounds)
+    strict = linear_rule(design, instrument_c or max(c, 1.1), gamma, post, max_rounds)
     kept = np.ones(design.p, dtype=bool) if select == "instruments" else design.kept
     require_room(design, int(kept.sum()) + 2, design.n, "the sample")
 

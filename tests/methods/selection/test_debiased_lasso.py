@@ -99,3 +99,8 @@ def test_a_role_reproduced_among_many_controls(role, options):
     data = chd.datasets.simulate("B", treatment="continuous")
     with pytest.raises(chd.CausalError, match="exact linear function"):
         chd.fit("y ~ d | .", data.assign(**{role: data.x1 - data.x7}), "debiased_lasso", **options)
+
+
+def test_an_interpolating_lasso_is_refused():
+    with pytest.raises(chd.CausalError, match="larger initial_penalty="):
+        chd.fit("y ~ d | .", chd.datasets.simulate("E"), "debiased_lasso", initial_penalty=1e-3, refit=False)

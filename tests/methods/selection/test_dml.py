@@ -132,6 +132,8 @@ class Overconfident(Broken):
         ({"folds": "one"}, "one label"),
         ({"folds": "half", "repeats": 2}, "same split"),
         ({"folds": "half", "cluster": "cluster"}, "splits a cluster"),
+        ({"learner": "forest", "outcome_learner": "lasso", "propensity_learner": "lasso"}, "nothing for learner="),
+        ({"propensity": 0.5, "propensity_learner": "forest"}, "nothing for propensity_learner="),
         ({"folds": 1}, "at least 2"),
     ],
 )

@@ -87,3 +87,11 @@ def test_birthweight_agrees_with_doubleml(method):
 def test_a_known_propensity_has_no_penalty():
     with pytest.raises(chd.CausalError, match="no treatment model"):
         chd.fit("y ~ d | x1", reference.data("narrow"), "farrell", propensity=0.5, treatment_penalty=0.1)
+
+
+def test_a_ridge_settles_separated_arms():
+    from sklearn.linear_model import LogisticRegression
+
+    x, arm = np.linspace(-1, 1, 90)[:, None], np.arange(90) // 30
+    expected = LogisticRegression(C=0.5, tol=1e-10).fit(x, arm).predict_proba(x)
+    assert multinomial_logit(Sample(x), arm, np.arange(1), ridge=2.0) == pytest.approx(expected, abs=1e-5)

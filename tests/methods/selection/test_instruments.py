@@ -137,3 +137,15 @@ def test_selection_finds_the_strong_instruments():
     assert "z1" in result.details["instruments"]
     assert set(result.details["instruments"]) <= {f"z{k}" for k in range(1, 8)}
     assert abs(result.params.d - 1) < 3 * result.bse.d < 0.2
+
+
+@pytest.mark.parametrize(
+    ("formula", "method", "options", "message"),
+    [
+        ("y_iv ~ d_iv | x1 | z", "lasso_iv", {"instrument_c": 2}, "No instrument is being selected"),
+        ("y_iv ~ d_iv + d | x1 | z + x2", "dml", {}, "one treatment"),
+    ],
+)
+def test_refusals(formula, method, options, message):
+    with pytest.raises(chd.CausalError, match=message):
+        chd.fit(formula, reference.data("narrow"), method, **options)
