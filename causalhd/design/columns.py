@@ -64,6 +64,8 @@ def duplicates(x: Array, weights: Array, candidates: Array) -> dict[int, int]:
 
     Duplicates have the same fingerprint, so only neighbours in fingerprint order are compared.
     """
+    if len(candidates) < 2:
+        return {}
     probes = np.random.default_rng(0).standard_normal((2, len(x))) * np.sqrt(weights / len(x))
     first, second = (np.abs(probe @ x)[candidates] for probe in probes)
     close = 5 * np.sqrt(_DUPLICATE)
