@@ -99,7 +99,12 @@ class Side:
         return np.maximum(1 - self.distance[:count] / h, 0)
 
     def powers(self, order: int, h: float, count: int) -> Array:
-        return np.vander(self.x[:count] / h, order + 1, increasing=True)[:, 1:]
+        """Column-major, from the first power on."""
+        powers = np.empty((order, count))
+        powers[0] = self.x[:count] / h
+        for k in range(1, order):
+            np.multiply(powers[k - 1], powers[0], out=powers[k])
+        return powers.T
 
     def weights(self, order: int, power: int, h: float, count: int | None = None) -> Array:
         """Their product with a response is the coefficient on x**power in its fit. Zeros pad them to `count`."""
@@ -132,7 +137,8 @@ class Side:
 
     def detrended(self, values: Array, order: int, h: float) -> Array:
         """The columns of `values`, which are the rows within h, less their local polynomial."""
-        return Projection(self.powers(order, h, len(values)), self.kernel(h, len(values))).residual(values)
+        fit = Projection(self.powers(order, h, len(values)), self.kernel(h, len(values)))
+        return (values.T - (values.T * fit.shares) @ fit.basis @ fit.basis.T).T  # stays column-major
 
 
 def without_vanishing(residuals: Array, weights: Array) -> Array:

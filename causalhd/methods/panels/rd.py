@@ -138,14 +138,21 @@ class Window:
         sampling = Sampling(np.ones(sum(map(len, rows))), clusters, jackknife)
         return cls(sides, h, b, np.concatenate(plain), np.concatenate(corrected), sampling, jackknife)
 
-    def jumps(self, series: Array, corrected: bool = True) -> Estimate:
-        """The jump in each row of `series`, with their covariance."""
-        weights, order, width = (self.corrected, 2, self.b) if corrected else (self.conventional, 1, self.h)
+    def noise(self, series: Array, order: int, width: float) -> Array:
         (left, right), middle = self.sides, self.sides[0].count(max(self.h, self.b))
         noise = np.empty_like(series)
         for out, u in zip(noise, series):
             out[:middle] = left.noise(u[:middle], order, width, self.jackknife)
             out[middle:] = right.noise(u[middle:], order, width, self.jackknife)
+        return noise
+
+    def jumps(self, series: Array) -> tuple[Estimate, Estimate]:
+        """The conventional and the corrected jumps in the rows of `series`, with their covariances."""
+        robust = self.noise(series, 2, self.b)
+        plain = robust if self.sampling.clusters is None else self.noise(series, 1, self.h)
+        return self._measured(series, self.conventional, plain), self._measured(series, self.corrected, robust)
+
+    def _measured(self, series: Array, weights: Array, noise: Array) -> Estimate:
         jumps = Estimate(series @ weights, (len(weights) * weights * noise).T, jackknifed=self.jackknife)
         df = self.sampling.df(jumps)
         return Estimate(jumps.params, covariance=self.sampling.covariance(jumps), df=df)
@@ -153,7 +160,7 @@ class Window:
 
 def _effect(design: Design, window: Window, responses: Array, sharp_jump: float | None) -> Estimate:
     """The ratio of the two jumps, with the bias of its linearisation removed."""
-    plain, corrected = window.jumps(responses, corrected=False), window.jumps(responses)
+    plain, corrected = window.jumps(responses)
     assert corrected.covariance is not None
     if not corrected.covariance[0, 0] > 1e-20 * design.y.var() * (window.corrected @ window.corrected):
         raise CausalError(
@@ -204,7 +211,7 @@ def _control_jumps(design: Design, window: Window, columns: Array) -> Estimate |
         return None
     order = np.argsort(design.controls.positions[columns])
     series = np.hstack([side.controls[order, : side.count(max(window.h, window.b))] for side in window.sides])
-    return window.jumps(series).combined(np.diag(design.controls.scale[columns[order]]), design.named(columns))
+    return window.jumps(series)[1].combined(np.diag(design.controls.scale[columns[order]]), design.named(columns))
 
 
 def _line(side: Side, h: float) -> tuple[float, float]:
