@@ -116,6 +116,12 @@ def test_stepwise_ends_where_no_single_move_pays(seed):
     assert all(cost(chosen ^ {j}) > cost(chosen) - 1e-5 for j in range(1, 12))
 
 
+def test_few_clusters_do_not_hide_plain_signal():
+    data, formula = confounded("binary")
+    result = chd.fit(formula, data.assign(site=data.index % 12), cluster="site")
+    assert abs(result.params["d"] - 1) < 3 * result.bse["d"] < 0.4
+
+
 def test_terms_do_not_single_out_wild_rows():
     """A term that fitted them would hide their noise from the standard error."""
     data, formula = confounded("binary")

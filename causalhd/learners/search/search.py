@@ -9,6 +9,7 @@ import numpy as np
 from causalhd.arrays import Array
 from causalhd.learners.refit import logit
 from causalhd.learners.search.candidates import candidates, pairs, parents_of
+from causalhd.learners.search.evidence import overstatement
 from causalhd.learners.search.stepwise import stepwise
 from causalhd.learners.search.terms import STEP, Columns, Factor, Term, product
 from causalhd.solvers import passes
@@ -108,7 +109,7 @@ class Search:
         matrix -= weights @ matrix / weights.sum()
         everything, rows = np.arange(matrix.shape[1]), sample.rows
         covariance = passes.products(matrix, everything, np.zeros(len(everything)), rows, weights[rows])
-        inflation = self._inflation(matrix[:, :-1], covariance, forced + len(terms), residual, weights)
+        inflation = overstatement(sample, matrix, covariance, forced + len(terms), residual, weights, self.logistic)
         uses, current = Counter(j for term in terms for j in {f.column for f in term}), set(terms)
         prices = np.zeros(forced + len(pool))
         for k, term in enumerate(pool, forced):
@@ -119,29 +120,6 @@ class Search:
         most = int(min(max(5, information // 10), MOST_TERMS))
         chosen = stepwise(covariance, prices, forced, forced + len(terms), most, sample.n, self.logistic)
         return [pool[k - forced] for k in chosen]
-
-    def _inflation(self, terms: Array, covariance: Array, fitted: int, residual: Array, weights: Array) -> Array:
-        """By how much t^2 overstates each term's evidence, where noise is uneven or clustered. Overwrites `terms`.
-
-        It is judged on what the fitted terms leave of the term, and on the residual without it, so a term
-        that only singles out a few wild rows never pays.
-        """
-        sample, inner = self.columns.sample, covariance[:fitted, :fitted]
-        unit = 1 / np.sqrt(np.maximum(inner.diagonal(), 1e-14))
-        inverse = np.linalg.inv(inner * np.outer(unit, unit) + 1e-9 * np.eye(fitted)) * np.outer(unit, unit)
-        slopes = inverse @ covariance[:fitted]
-        terms[:, fitted:] -= (slopes[:, fitted:-1].T @ terms[:, :fitted].T).T
-        terms[:, :fitted] = terms[:, :fitted] @ (inverse / inverse.diagonal())
-        origin = np.zeros(terms.shape[1])
-        variance, noise = passes.centred_squares(terms, origin, weights), origin + weights @ residual**2
-        noise[:fitted] += slopes[:, -1] ** 2 * variance[:fitted]
-        terms[:, :fitted] *= residual[:, None] + slopes[:, -1] * terms[:, :fitted]
-        terms[:, fitted:] *= residual[:, None]
-        if sample.clusters is None:
-            robust = passes.centred_squares(terms, origin, weights**2)
-        else:
-            robust = passes.cluster_squares(terms, origin, weights, sample.clusters)
-        return np.maximum(1, sample.n * robust / np.maximum(variance * (1 if self.logistic else noise), 1e-300))
 
     def _with_steps_moved(self, terms: list[Term]) -> list[Term]:
         """Move each step, in all terms that share it, to the threshold of least squared error."""
