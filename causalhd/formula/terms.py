@@ -53,6 +53,10 @@ def require_columns(names: Iterable[str], columns: Sequence[str]) -> None:
     for name in names:
         if name not in known:
             hint = nearest(name, columns) or f" The data have {listing(columns)}."
+            if len(columns) == 1 and name in columns[0]:
+                hint = f" They have one column, {columns[0][:60]!r}: read the file again with its separator."
+            elif sum(column.startswith("Unnamed: ") for column in columns) > len(columns) / 2:
+                hint = " Most columns have no name: if a title stands above the header, read the file with skiprows=."
             raise CausalError(f"There is no column {name!r} in the data.{hint}")
 
 
