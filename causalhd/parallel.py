@@ -8,6 +8,7 @@ import threading
 from collections.abc import Callable, Iterator, Sequence
 from contextlib import contextmanager
 from contextvars import ContextVar
+from dataclasses import dataclass
 from functools import cache
 from typing import Any, TypeVar
 
@@ -73,9 +74,30 @@ def generator(seed: int, *task: int) -> np.random.Generator:
     return np.random.default_rng(np.random.SeedSequence(seed, spawn_key=task))
 
 
-def _run(function: Callable[..., Answer], task: object, *shared: object) -> Answer:
+@dataclass
+class _Job:
+    """What every task of a map needs."""
+
+    function: Callable[..., Any]
+    shared: tuple[object, ...]
+
+    def itself(self) -> "_Job":
+        return self
+
+
+def _run(job: _Job, task: object) -> Any:
     with workers(1, False):
-        return function(task, *shared)
+        return job.function(task, *job.shared)
+
+
+def _on_pool(job: _Job, tasks: Sequence[object], n_jobs: int) -> Iterator[Any]:
+    from joblib import Parallel, delayed
+    from joblib.parallel import get_active_backend
+
+    # On Dask the job becomes a task of its own: each worker fetches it once, and a dead worker's copy is remade.
+    client = getattr(get_active_backend(prefer="threads")[0], "client", None)
+    sent = job if client is None else client.submit(job.itself, pure=False)
+    return Parallel(n_jobs, prefer="threads", return_as="generator")(delayed(_run)(sent, task) for task in tasks)
 
 
 def parallel_map(
@@ -87,14 +109,9 @@ def parallel_map(
     Tasks return values and never write to `shared`, so joblib can also send them to other machines.
     """
     n_jobs, progress = _settings.get()
-    answers: Iterator[Answer]
-    if n_jobs == 1 or len(tasks) < 2 or (n_jobs is None and seconds < WORTH_THREADS):
-        answers = (_run(function, task, *shared) for task in tasks)
-    else:
-        from joblib import Parallel, delayed
-
-        pool = Parallel(n_jobs=n_jobs or -1, prefer="threads", return_as="generator")
-        answers = pool(delayed(_run)(function, task, *shared) for task in tasks)
+    job = _Job(function, shared)
+    serial = n_jobs == 1 or len(tasks) < 2 or (n_jobs is None and seconds < WORTH_THREADS)
+    answers = (_run(job, task) for task in tasks) if serial else _on_pool(job, tasks, n_jobs or -1)
     watched = "ipykernel" in sys.modules or (sys.stderr is not None and sys.stderr.isatty())
     if progress or (progress is None and watched):
         from tqdm import tqdm

@@ -14,6 +14,7 @@ from causalhd.errors import CausalError
 from causalhd.inference import Estimate
 from causalhd.inference.variance import Sampling
 from causalhd.learners.search.terms import Term
+from causalhd.methods import load
 from causalhd.registry import REGISTRY, register
 from causalhd.scores.doubly_robust import contrasts
 from causalhd.scores.instrument import instrumented
@@ -42,6 +43,7 @@ def auto(design: Design, *, estimand: str, clip: float | None = None, small_samp
     by_arm = estimand != "coefficient"
     if not by_arm and (clip is not None or design.propensity is not None):
         raise CausalError("clip= and propensity= play no part in a coefficient. Leave them out.")
+    load()  # a worker that was sent this function has loaded no other method
     name = _linear_method(design, by_arm)
     options = {"small_sample": small_sample} | ({"clip": clip} if by_arm else {})
     linear = REGISTRY[name].run(design, estimand, 0, options)

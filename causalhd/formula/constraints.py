@@ -2,6 +2,7 @@
 
 import re
 from collections.abc import Sequence
+from decimal import Decimal
 from typing import Any
 
 import numpy as np
@@ -22,6 +23,7 @@ def linear_constraints(hypotheses: Any, labels: Sequence[object]) -> tuple[Array
     if isinstance(hypotheses, str):  # labels such as 'arm[2 - 0]' are not names that the parser could read
         pattern = "|".join(map(re.escape, sorted(names, key=len, reverse=True)))
         spec = re.sub(rf"`?(?<![\w.])({pattern})(?![\w.])`?", lambda match: aliases[match[1]], hypotheses)
+        spec = re.sub(r"(?<![\w.])[\d.]+[eE][-+]?\d+", lambda match: f"{Decimal(match[0]):f}", spec)
         spec = re.sub(r"([=,])\s*([-+])", r"\1 0 \2", spec)  # the parser reads '= -' as one unknown operator
     try:
         parsed = LinearConstraints.from_spec(spec, list(aliases.values()))

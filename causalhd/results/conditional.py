@@ -7,7 +7,6 @@ import pandas as pd
 
 from causalhd.arrays import Array
 from causalhd.errors import CausalError
-from causalhd.registry import REGISTRY
 from causalhd.results.results import Results
 
 
@@ -34,11 +33,8 @@ class ConditionalResults(Results):
         """The rows that can be predicted (None for the fit's own), their positions, and every row's label."""
         if newdata is None:
             return None, self.design.rows, self.design.index
-        from causalhd.methods import load  # a result may have been unpickled in a process that never fitted
-
-        load()
         x, index = self.design.controls.encode(newdata)
-        if "missing controls" in REGISTRY[self.method].supports:
+        if "missing controls" in self.run.entry.supports:
             return x, np.arange(len(x)), index
         complete = np.flatnonzero(~np.isnan(x).any(axis=1))
         return np.asfortranarray(x[complete]), complete, index

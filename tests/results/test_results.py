@@ -27,6 +27,7 @@ def test_tests_and_intervals_are_those_of_statsmodels():
     assert ours.pvalues.to_numpy() == pytest.approx(theirs.pvalues[names].to_numpy())
     assert ours.conf_int(0.1).to_numpy() == pytest.approx(theirs.conf_int(0.1).loc[names].to_numpy())
     assert ours.t_test("d - 2*x5 = 1").pvalue == pytest.approx(theirs.t_test("d - 2*x5 = 1").pvalue)
+    assert ours.t_test("d = -1e-3").effect == pytest.approx(ours.params["d"] + 0.001)
     both = "x5 = 0, x8 = 0.1"
     assert ours.wald_test(both).statistic == pytest.approx(2 * theirs.wald_test(both, scalar=True).statistic)
     assert re.search(r"\nd +[\d.]+ +[\d.]+ *\n", summary_col([ours, theirs], include_r2=False).as_text())

@@ -14,7 +14,7 @@ from causalhd.inference.variance import Sampling, wald
 from causalhd.methods.panels.aggregation import GroupTime
 from causalhd.methods.panels.periods import period_name
 from causalhd.results.effects import Effects, WaldTest
-from causalhd.results.report import Block, number
+from causalhd.results.report import Block
 from causalhd.results.results import Results, Run
 
 
@@ -46,12 +46,7 @@ class EventStudy(CellEffects):
     """Its summary also shows the band that holds at every event time at once."""
 
     def _blocks(self, alpha: float, joint: bool) -> list[Block]:
-        blocks = super()._blocks(alpha, joint)
-        if joint:
-            return blocks
-        limits = zip(self._labels, self._errors, self._limits(alpha, simultaneous=True))
-        rows = [[str(time), number(low, se), number(high, se)] for time, se, (low, high) in limits if se > 0]
-        return [*blocks, Block([f"Simultaneous {1 - alpha:.0%} band", "lower", "upper"], rows)]
+        return super()._blocks(alpha, joint) + [self.band(alpha)] * (not joint)
 
 
 class DifferenceResults(Results, methods=("did",)):
