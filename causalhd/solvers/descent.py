@@ -8,6 +8,7 @@ from causalhd.compiled import kernel
 from causalhd.solvers.penalty import Penalty
 
 _ROUNDS = 200
+_LIFT = 1e-12  # of the largest diagonal entry, added to each so that aliased columns do no harm
 
 
 @kernel
@@ -65,56 +66,80 @@ def _sweep(
     return False
 
 
+@kernel
+def _jump(
+    hessian: Array,
+    gradient: Array,
+    coef: Array,
+    levels: Array,
+    ridge: Array,
+    squared_l1: float,
+    work: Array,
+    active: Array,
+) -> bool:
+    """Move towards the minimum for the current signs, where descent on correlated columns would crawl.
+
+    A coefficient that would change sign stops the move at zero. Returns whether the minimum was reached.
+    """
+    sign, step, m, total, lift = work[-1], work[-2], 0, 0.0, 1e-300
+    for j in range(len(coef)):
+        if coef[j] != 0 or levels[j] + squared_l1 == 0:
+            active[m], sign[m] = j, 1.0 if coef[j] > 0 else -1.0
+            m, total, lift = m + 1, total + abs(coef[j]), max(lift, _LIFT * hessian[j, j])
+    for a in range(m):  # Cholesky's factor, row by row, and the forward solve
+        j, row = active[a], work[a]
+        step[a] = -(gradient[j] + ridge[j] * coef[j] + sign[a] * (levels[j] + squared_l1 * total))
+        for b in range(a + 1):
+            entry, above = hessian[j, active[b]] + squared_l1 * sign[a] * sign[b], work[b]
+            for c in range(b):
+                entry -= row[c] * above[c]
+            if b < a:
+                row[b] = entry / above[b]
+                step[a] -= row[b] * step[b]
+            else:
+                row[a] = np.sqrt(max(entry + ridge[j], 0.0) + lift)
+        step[a] /= row[a]
+    length, blocked = 1.0, -1
+    for a in range(m - 1, -1, -1):
+        j, row = active[a], work[a]
+        move = step[a] = step[a] / row[a]
+        for b in range(a):
+            step[b] -= row[b] * move
+        if levels[j] + squared_l1 > 0 and coef[j] * (coef[j] + length * move) < 0:
+            length, blocked = -coef[j] / move, a
+    for a in range(m):
+        move, row = -coef[active[a]] if a == blocked else length * step[a], hessian[active[a]]
+        coef[active[a]] += move
+        for b in range(len(gradient)):
+            gradient[b] += move * row[b]
+    return blocked < 0
+
+
 def descend(hessian: Array, gradient: Array, start: Array, penalty: Penalty, tolerance: float) -> Array:
     """Minimise g'(b - start) + (b - start)'H(b - start)/2 + penalty(b) over w x k coefficients.
 
     H is wk x wk, in the order of `start.ravel()`. The caller checks the optimality conditions.
     """
     w, k = start.shape
-    coef, slope = start.ravel().copy(), gradient.ravel().copy()
-    levels, ridge = penalty.levels, np.asarray(penalty.ridge)
-    smooth = not (penalty.squared_l1 or levels.any())
-    if smooth:
+    coef, slope, ridge = start.flatten(), gradient.flatten(), penalty.ridges
+    if not (penalty.squared_l1 or penalty.levels.any()):
         coef -= solve_semidefinite(hessian, slope + ridge.repeat(k) * coef, ridge.repeat(k))
         return coef.reshape(w, k)
-    hessian, scratch = np.ascontiguousarray(hessian), (np.empty(w), np.empty(k))
+    state = np.ascontiguousarray(hessian), slope, coef, penalty.levels, ridge, float(penalty.squared_l1)
     for _ in range(_ROUNDS):
-        if _sweep(hessian, slope, coef, levels, ridge, float(penalty.squared_l1), tolerance, 30 + w // 8, *scratch):
+        if _sweep(*state, tolerance, 30 + w // 6, np.empty(w), np.empty(k)):
             break
-        if k == 1:
-            _solve_at_signs(hessian, slope, coef, penalty)
+        for _ in range(10 if k == 1 else 0):
+            if _jump(*state, np.empty((w + 2, w)), np.empty(w, dtype=np.intp)):
+                break
     return coef.reshape(w, k)
 
 
 def solve_semidefinite(matrix: Array, vector: Array, diagonal: Array | float = 0.0) -> Array:
-    """Solve (matrix + diagonal) b = vector, with just enough added that aliased columns do no harm."""
+    """Solve (matrix + diagonal) b = vector."""
     if len(vector) == 0:
         return vector
     lifted = matrix.copy()
-    lifted.flat[:: len(lifted) + 1] += diagonal + 1e-12 * matrix.diagonal().max() + 1e-300
+    lifted.flat[:: len(lifted) + 1] += diagonal + _LIFT * matrix.diagonal().max() + 1e-300
     _, solution, failed = dposv(lifted.T, vector, overwrite_a=True)
     return np.zeros_like(vector) if failed else solution  # no step, which the caller's check then reports
-
-
-def _solve_at_signs(hessian: Array, slope: Array, coef: Array, penalty: Penalty) -> None:
-    """Jump to the minimum for the current signs, where descent on correlated columns would crawl.
-
-    A coefficient that would change sign stops the jump at zero and leaves the set.
-    """
-    free = (penalty.levels == 0) & (penalty.squared_l1 == 0)
-    for _ in range(10):
-        active = np.flatnonzero((coef != 0) | free)
-        b, ridge = coef[active], np.asarray(penalty.ridge)[active]
-        sign = np.sign(b)
-        pull = slope[active] + ridge * b + sign * (penalty.levels[active] + penalty.squared_l1 * (sign @ b))
-        rows = hessian[active]
-        step = -solve_semidefinite(rows[:, active] + penalty.squared_l1 * np.outer(sign, sign), pull, ridge)
-        crossing = np.flatnonzero((b * (b + step) < 0) & ~free[active])
-        if len(crossing):
-            first = crossing[np.argmin(-b[crossing] / step[crossing])]
-            step *= -b[first] / step[first]
-            step[first] = -b[first]
-        coef[active] += step
-        slope += step @ rows
-        if not len(crossing):
-            return

@@ -1,5 +1,6 @@
 """The working-set driver, which stops only on the optimality conditions."""
 
+import math
 from typing import Protocol
 
 import numpy as np
@@ -33,7 +34,7 @@ def minimise(problem: Problem, penalty: Penalty, tolerance: float = TOLERANCE) -
         worst = violation.max(initial=problem.intercept_gradient)
         if worst <= tolerance:
             return active.nonzero()[0]
-        if not np.isfinite(worst):
+        if not math.isfinite(worst):
             break
         if not penalty.squared_l1:
             active |= penalty.levels == 0

@@ -1,6 +1,7 @@
 """The penalties of the engine."""
 
 from dataclasses import dataclass
+from functools import cached_property
 
 import numpy as np
 
@@ -22,7 +23,7 @@ class Penalty:
 
     def on(self, rows: Array) -> "Penalty":
         """The penalty on a working set that holds every non-zero row."""
-        return Penalty(self.levels[rows], self._ridges()[rows], self.squared_l1)
+        return Penalty(self.levels[rows], self.ridges[rows], self.squared_l1)
 
     def value(self, coef: Array) -> float:
         size = lengths(coef)
@@ -32,11 +33,12 @@ class Penalty:
         """How far each row is from its optimality (KKT) condition; negative for a zero row with slack."""
         violation = np.empty(len(coef))
         coef, gradient = np.ascontiguousarray(coef), np.ascontiguousarray(gradient)
-        _violations(coef, gradient, self.levels, self._ridges(), float(self.squared_l1), violation)
+        _violations(coef, gradient, self.levels, self.ridges, float(self.squared_l1), violation)
         return violation
 
-    def _ridges(self) -> Array:
-        return self.ridge if isinstance(self.ridge, np.ndarray) else np.full(len(self.levels), float(self.ridge))
+    @cached_property
+    def ridges(self) -> Array:
+        return self.ridge if isinstance(self.ridge, np.ndarray) else np.zeros(len(self.levels)) + self.ridge
 
 
 @kernel

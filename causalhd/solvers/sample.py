@@ -67,7 +67,7 @@ class Sample:
 
     def covariances(self, columns: Array) -> Array:
         """Rows of the covariance matrix. Each is computed once, in a batch with the others asked for."""
-        new = columns[self._slot[columns] < 0]
+        new = columns[self._slot[columns] < 0] if self._cached < self.p else columns[:0]
         if len(new) and self._whole_is_small and (self._eager or 4 * (self._cached + len(new)) > self.p):
             self.whole_covariance()
         elif len(new):
@@ -77,7 +77,7 @@ class Sample:
             self._slot[new] = np.arange(self._cached, self._cached + len(new))
             self._cache[self._cached : self._cached + len(new)] = self.cross(self.x[:, new])
             self._cached += len(new)
-        return self._cache[self._slot[columns]]
+        return self._cache.take(self._slot[columns], axis=0)
 
     @property
     def _whole_is_small(self) -> bool:
