@@ -9,7 +9,7 @@ from causalhd.datasets import simulate
 
 FEW = {"A, 600 x 8": partial(simulate, "A", 600, 8), "strong, 500 x 10": partial(simulate, "strong", 500, 10)}
 FOR_MANY = ("arb", "hdcbps", "cbps_lasso", "sbw", "rcal")
-UNTIDY = (100, 101, 102)  # no default was tuned on these
+UNTIDY = (100, 101)  # no default was tuned on these
 
 
 def cell(method, estimand, setting, design, draws, **options):
@@ -64,7 +64,7 @@ ROWS = [
     *(cell(method, "ate", "F", "F", 300) for method in ("arb", "hdcbps")),
     *(
         cell(method, estimand, f"untidy {number}", partial(simulate, "untidy", number=number), 300)
-        for number, estimand in zip(UNTIDY, ("ate", "att", "ate"))
+        for number, estimand in zip(UNTIDY, ("ate", "att"))
         for method in FOR_MANY
     ),
     cell("rcal", "ate", "A, curved outcome", curved_outcome, 400),

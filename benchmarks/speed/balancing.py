@@ -24,18 +24,18 @@ def standardised_arms(data):
 
 
 def convex_program(method, data):
-    """The paper's primal, scaled as suits SCS, which was the quickest of cvxpy's solvers on it."""
+    """The paper's primal, at the scaling that SCS solves soonest."""
     import cvxpy as cp
 
     def solve(arm):
         m, p = arm.shape
-        v, gap = cp.Variable(m, nonneg=True), cp.Variable(p)
-        cost, constraints = cp.sum_squares(v), [cp.sum(v) == m, arm.T @ v / m == gap]
+        v, gap, root = cp.Variable(m, nonneg=True), cp.Variable(p), m**0.5
+        cost, constraints = cp.sum_squares(v), [cp.sum(v) / root == root, arm.T @ v / root == gap]
         if method == "sbw":
-            constraints += [gap <= 0.02, gap >= -0.02]
+            constraints += [gap <= 0.02 * root, gap >= -0.02 * root]
         else:
             largest = cp.Variable()
-            cost += cp.square(m * largest)
+            cost += m * cp.square(largest)
             constraints += [gap <= largest, gap >= -largest, v <= m ** (1 / 3)]
         cp.Problem(cp.Minimize(cost), constraints).solve(solver=cp.SCS, eps=1e-7)
 
