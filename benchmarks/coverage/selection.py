@@ -44,6 +44,7 @@ ROWS = [
     cell("lasso_iv", "4 weak instruments, 500 x 10", "many_instruments", p=10, instruments=4, concentration=10),
     cell("matching, ATE", "A, 400 x 5", "A", p=5),
     cell("matching, ATT", "D, 500 x 5", "D", {"estimand": "att"}, p=5),
+    cell("matching, ATT, published", "D, 500 x 5", "D", {"estimand": "att", "published": True}, p=5),
     cell("lasso_aipw, ATT", "C, 500 x 60", "C", {"estimand": "att"}, p=60),
     cell("lasso_aipw, LATE", "compliers on C, 500 x 60", "compliers", base="C", p=60),
     cell("lasso_aipw, clusters", "40 villages, 800 x 20", "villages", p=20),

@@ -24,7 +24,7 @@ class Pool:
     """One arm's rows, merged where they coincide, so that a crowd of ties costs no more than one row."""
 
     def __init__(self, space: Array, member: Array) -> None:
-        self.rows = np.flatnonzero(member)
+        self.rows, self._length = np.flatnonzero(member), len(member)
         padded = np.column_stack([space[self.rows], np.zeros(len(self.rows))]).copy(order="C")
         keys = padded.view(np.dtype((np.void, padded.strides[0]))).ravel()
         _, first, self.point, self.counts = np.unique(keys, return_index=True, return_inverse=True, return_counts=True)
@@ -39,6 +39,12 @@ class Pool:
 
     def totals(self, values: Array) -> Array:
         return np.bincount(self.point, values[self.rows])
+
+    def on_rows(self, values: Array) -> Array:
+        """Each point's value on its rows, and 0 in the other arm."""
+        spread = np.zeros(self._length)
+        spread[self.rows] = values[self.point]
+        return spread
 
     def noise(self, y: Array, needed: Array, count: int, tolerance: float) -> Array:
         """The variance of y over a row and its `count` nearest in the arm, at the points where it is `needed`."""
@@ -55,6 +61,7 @@ class Pool:
     title="Nearest-neighbour matching",
     estimands=("ate", "att", "atc"),
     supports=(),
+    published={"variance": "population"},
     use_when="Few controls, and you want each row compared with its closest counterparts.",
     citation="Abadie and Imbens (2006, 2011)",
 )
@@ -65,8 +72,8 @@ def matching(
     neighbors: int = 4,
     metric: Literal["inverse variance", "mahalanobis", "propensity"] = "inverse variance",
     bias_correction: bool = True,
-    variance: Literal["population", "sample"] = "population",
-    variance_neighbors: int = 4,
+    variance: Literal["jackknife", "population", "sample"] | None = None,
+    variance_neighbors: int | None = None,
     tie_tolerance: float = 1e-12,
 ) -> Estimate:
     """Impute each row's missing outcome from its nearest rows in the other arm, ties included.
@@ -75,11 +82,17 @@ def matching(
         neighbors: Matches for each row.
         metric: Distance on the standardised controls, Mahalanobis's, or on the logit index of the propensity.
         bias_correction: Adjust each match for its remaining difference in the controls, by least squares.
-        variance: For the effect in the "population", or in this "sample".
-        variance_neighbors: Rows of the same arm from which each row's noise is estimated.
+        variance: "jackknife" (the default with the correction) counts the correction's own noise. The published
+            forms, for the effect in the "population" or in this "sample", do not.
+        variance_neighbors: For those two, the rows of the same arm from which a row's noise is estimated; 4.
         tie_tolerance: Squared distances this close are tied.
     """
     require_count("neighbors", neighbors)
+    by_residuals = bias_correction and variance_neighbors is None
+    if variance == "jackknife" and not by_residuals:
+        raise CausalError("variance='jackknife' needs bias_correction, and takes no variance_neighbors=. Leave it out.")
+    variance = variance or ("jackknife" if by_residuals else "population")
+    variance_neighbors = 4 if variance_neighbors is None else variance_neighbors
     require_count("variance_neighbors", variance_neighbors)
     require_between("tie_tolerance", tie_tolerance, -1e-300)
     arms, y = Arms.of(design, estimand), design.y
@@ -90,23 +103,29 @@ def matching(
     space, queried = _space(design, metric), arms.target_shares > 0
     pools = [Pool(space, arms.arm == k) for k in (0, 1)]
     potential, weights, noise = np.column_stack([y, y]), queried * 1.0, np.zeros(2)
-    final = weights.copy()
+    final, population = weights.copy(), variance != "sample"
     for k, (donors, others) in enumerate([pools, pools[::-1]]):
         own = float(arms.target in (None, k))  # whether this arm's rows also count for themselves
-        uses = squared = np.zeros(len(donors.points))
+        uses = squared = np.zeros(design.n)
+        projection = None
         if k in arms.modelled:
             shares, _ = donors.shares(others.points, neighbors, tie_tolerance)
-            uses, squared = others.counts @ shares, others.counts @ shares.power(2)
-            used = np.zeros(design.n)
-            used[donors.rows] = uses[donors.point]
-            trend, exact = _trend(design, used, k) if bias_correction else (np.zeros(design.n), used)
+            uses, squared = (donors.on_rows(others.counts @ part) for part in (shares, shares.power(2)))
+            projection = _correction(design, uses, k) if bias_correction else None
+            trend = np.zeros(design.n) if projection is None else projection.fitted(y)
             potential[others.rows, k] = trend[others.rows] + (shares @ donors.totals(y - trend))[others.point]
-            weights, final = weights + used, final + exact
+            weights += uses
+            final += uses if projection is None else projection.exact_weights(uses, (arms.arm != k) * 1.0)
         # The spread of the imputed outcomes already holds each row's own noise, and its squared shares.
-        times = (own + uses) ** 2 - (own + squared) * (variance == "population")
-        noise[k] = donors.counts @ (times * donors.noise(y, times > 1e-12, variance_neighbors, tie_tolerance))
+        counted = (own + squared) * population
+        if projection is not None and variance == "jackknife":
+            residual = projection.residual(y)
+            noise[k] = ((final * projection.deleted(residual, None)) ** 2 - counted * residual**2)[donors.rows].sum()
+        else:
+            times = donors.totals((own + uses) ** 2 - counted)
+            noise[k] = times @ donors.noise(y, times > 1e-12, variance_neighbors, tie_tolerance)
     means = potential[queried].mean(axis=0)
-    centred = (potential[queried] - means) * (variance == "population")
+    centred = (potential[queried] - means) * population
     covariance = (centred.T @ centred + np.diag(noise)) / queried.sum() ** 2
     effect = replace(contrasts(Estimate(means, covariance=covariance)), weights=weights, final_weights=final)
     return effect.described(_cautions(design, metric, bias_correction), {"Matches": f"{neighbors}, and ties"})
@@ -124,12 +143,12 @@ def _space(design: Design, metric: str) -> Array:
     return np.log(chance / (1 - chance))[:, None]
 
 
-def _trend(design: Design, uses: Array, arm: int) -> tuple[Array, Array]:
-    """Least squares on one arm's rows, weighted by their use as matches; and the weights that this implies."""
+def _correction(design: Design, uses: Array, arm: int) -> Projection:
+    """Least squares on one arm's rows, weighted by their use as matches."""
     projection = Projection(design.x, uses)
     require_room(design, projection.rank, np.count_nonzero(uses), f"{arm_name(design, arm)} that are matched")
     refuse_reproduced(design, projection, np.arange(design.p), design.y, design.outcome)
-    return projection.fitted(design.y), projection.exact_weights(uses, (design.treatment.arm != arm) * 1.0)
+    return projection
 
 
 def _cautions(design: Design, metric: str, bias_correction: bool) -> list[str]:

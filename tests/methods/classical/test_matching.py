@@ -98,3 +98,23 @@ def test_a_crowd_of_ties_takes_little_memory():
 def test_more_neighbours_than_an_arm_has():
     with pytest.raises(chd.CausalError, match="Lower neighbors="):
         chd.fit("y ~ d | x1", reference.data("narrow"), "matching", neighbors=5000)
+
+
+def test_the_default_error_counts_the_correction_where_it_extrapolates():
+    """With the controls and arms fixed and unit noise, the estimate's true error is the length of its weights."""
+    rng = np.random.default_rng(0)
+    x, d = rng.standard_normal((400, 3)), np.arange(400) % 2
+    data = pd.DataFrame(x + 1.2 * d[:, None]).add_prefix("x").assign(d=d)
+    errors = []
+    for _ in range(15):
+        data["y"] = rng.standard_normal(400)
+        fits = [chd.fit("y ~ d | .", data, "matching", estimand="att", published=own) for own in (False, True)]
+        errors.append([fit.bse.d for fit in fits])
+    truth = np.linalg.norm(fits[0].estimate.final_weights) / 200
+    default, published = np.sqrt(np.mean(np.square(errors), axis=0)) / truth
+    assert published < 0.9 < 0.95 < default < 1.5
+
+
+def test_the_jackknife_needs_the_correction():
+    with pytest.raises(chd.CausalError, match="needs bias_correction"):
+        chd.fit("y ~ d | x1", reference.data("narrow"), "matching", variance="jackknife", bias_correction=False)
