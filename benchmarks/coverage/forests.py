@@ -16,7 +16,7 @@ NAMES = {
 def cell(what, setting, design, n, p, treatment=None, **arguments):
     draw = partial(chd.datasets.simulate, design, n, p, **({"treatment": treatment} if treatment else {}))
     arguments = {"method": "causal_forest", "num_trees": 100} | arguments
-    return Cell(f"`causal_forest`, {what}, 100 trees", f"{setting}, {n:,} x {p}", draw, arguments, draws=350)
+    return Cell(f"`causal_forest`, {what}, 100 trees", f"{setting}, {n:,} x {p}", draw, arguments, draws=200)
 
 
 ROWS = [
