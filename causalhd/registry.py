@@ -115,7 +115,7 @@ class Method:
 
     def estimand_for(self, design: Design, estimand: str | None) -> str:
         """The estimand asked for, or the default for this design; a refusal names methods that would work."""
-        if estimand is not None and estimand not in ESTIMANDS:
+        if estimand is not None and str(estimand) not in ESTIMANDS:
             raise CausalError(f"There is no estimand {estimand!r}.{nearest(estimand, ESTIMANDS)}")
         if obstacle := self.obstacle(design, estimand):
             others = [method.name for method in REGISTRY.values() if method.serves_instead(self, design, estimand)]
@@ -131,6 +131,9 @@ class Method:
         return estimand
 
     def serves_instead(self, other: "Method", design: Design, estimand: str | None) -> bool:
+        used = {*design.sources, *["absorb"] * bool(design.absorbed.rank)} & set(FEATURES)
+        if not used <= set(self.supports):
+            return False
         return (self.unconfounded or not other.unconfounded) and not self.obstacle(design, estimand)
 
     def estimands_for(self, design: Design) -> list[str]:
@@ -158,6 +161,10 @@ class Method:
             return "needs an instrument, as in 'y ~ d | x | z'"
         if design.instrument is not None and self.instrument == "never":
             return "takes no instrument"
+        if design.instrument is not None and len(design.treatment.labels) > 1:
+            return (
+                "takes one treatment, of two arms or continuous, with instruments; move exogenous ones to the controls"
+            )
         possible = self.estimands_for(design)
         if not possible:
             return "needs a binary treatment and one binary instrument"

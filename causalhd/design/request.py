@@ -3,6 +3,7 @@
 import re
 from collections.abc import Mapping
 from dataclasses import dataclass, field
+from numbers import Real
 from typing import Any
 
 import numpy as np
@@ -124,11 +125,14 @@ def select(request: Request, table: Table, excluded: Array | None = None) -> Sel
 
 def _sources(request: Request) -> dict[str, str]:
     for role, name in (("cluster", request.cluster), ("weights", request.weights)):
-        if not isinstance(name, str | None):
+        if not isinstance(name, str | None) or (isinstance(name, str) and not name):
             raise CausalError(
-                f"{role}= takes the name of one column, not a {type(name).__name__}."
-                + " Two-way clustering is not offered: choose the coarser of the two." * (role == "cluster")
+                f"{role}= takes the name of one column, not a {'blank' if isinstance(name, str) else type(name).__name__}."
+                + " Two-way clustering is not offered: choose the coarser of the two."
+                * (role == "cluster" and bool(np.size(name) > 1))
             )
+    if not isinstance(request.propensity, str | Real | None):
+        raise CausalError("propensity= takes a number or the name of a column. Put the values in the data.")
     named = {"cluster": request.cluster, "weights": request.weights, "propensity": request.propensity}
     return {role: name for role, name in (named | dict(request.per_row)).items() if isinstance(name, str)}
 

@@ -32,12 +32,13 @@ def require_enough(design: Design, group: Array | None = None, where: str = "") 
             )
     if (count := int(rows.sum()) - design.absorbed.rank * (group is None)) < LEAST_ROWS:
         raise CausalError(f"There are {count} usable rows{where}, and an interval needs {LEAST_ROWS}. Add data.")
-    if design.binary_outcome:
+    high = design.y == design.y.max()
+    if (high | (design.y == design.y.min())).all():  # two values, however they are coded
         for name, members in (arms or {f"the sample{where}": rows}).items():
-            events = int(design.y[members].sum())
+            events = int(high[members].sum())
             if min(events, members.sum() - events) < LEAST_EVENTS:
                 raise CausalError(
-                    f"The outcome {design.outcome!r} is 1 in {events:,} of the {members.sum():,} rows of {name}. "
+                    f"The outcome {design.outcome!r} is {design.y.max():g} in {events:,} of the {members.sum():,} rows of {name}. "
                     f"An interval needs {LEAST_EVENTS} events and {LEAST_EVENTS} non-events there. Add data."
                 )
     if design.clusters is not None:

@@ -66,7 +66,7 @@ class Table:
 
 def _series(values: Any, name: str) -> pd.Series:
     if hasattr(values, "to_pandas") and not hasattr(values, "to_arrow"):  # Arrow
-        return values.to_pandas()
+        return values.to_pandas(integer_object_nulls=True)
     if hasattr(values, "to_arrow"):  # polars, read without needing pyarrow
         if hasattr(values.dtype, "categories") and type(values.dtype).__name__ == "Enum":
             return pd.Series(pd.Categorical(values.to_list(), values.dtype.categories.to_list()))

@@ -90,23 +90,33 @@ def parse(
     if len(outcomes) != 1 or (causal and not treatments) or (len(right) == 3 and not instruments):
         raise CausalError(f"A formula needs one outcome, and no empty treatment or instrument part. {SHAPE}")
 
-    role_of: dict[str, str] = {}
-    for role, terms in (("outcome", outcomes), ("treatment", treatments), ("instrument", instruments)):
-        for name in variables_of(terms):
-            if role_of.setdefault(name, role) != role:
-                raise CausalError(f"{name!r} is both the {role_of[name]} and the {role}. Give it one role.")
-    free = [name for name in columns if name not in role_of and name not in reserved]
+    roles = {"outcome": outcomes, "treatment": treatments, "instrument": instruments}
+    taken = {*reserved, *variables_of(outcomes + treatments + instruments)}
+    free = [name for name in columns if name not in taken]
     controls = _expand(right[1], columns, free) if len(right) > 1 else ()
     kept = _expand(_syntax_tree(keep), columns, free) if keep else ()
     listed = {frozenset(term) for term in controls}
     controls += tuple(term for term in kept if frozenset(term) not in listed)
-    for name in role_of.keys() & variables_of(controls):
-        raise CausalError(
-            f"{name!r} is the {role_of[name]} and also appears among the controls. Remove it there. "
-            "For effects that vary with a control, use group_effects() or method='causal_forest'."
-        )
+    _require_own_variables(roles, controls)
     swept = frozenset(name for name in variables_of(controls) if name not in formula or not name.strip())
     return Roles(outcomes[0], treatments, controls, instruments, kept, swept)
+
+
+def _require_own_variables(roles: dict[str, tuple[Term, ...]], controls: tuple[Term, ...]) -> None:
+    """Roles may share a variable, as in 'I(after - before) ~ d | before', but each term needs one of its own."""
+    used = {role: set(variables_of(terms)) for role, terms in (roles | {"controls": controls}).items()}
+    for role, terms in roles.items():
+        others = {other: names for other, names in used.items() if other != role}
+        for names in (variables_of([term]) for term in terms):
+            if not all(any(name in theirs for theirs in others.values()) for name in names):
+                continue
+            other = next(other for other, theirs in others.items() if names[0] in theirs)
+            if other != "controls":
+                raise CausalError(f"{names[0]!r} is both the {role} and the {other}. Give it one role.")
+            raise CausalError(
+                f"{names[0]!r} is the {role} and also appears among the controls. Remove it there. "
+                "For effects that vary with a control, use group_effects() or method='causal_forest'."
+            )
 
 
 def parse_terms(text: str, columns: Sequence[str]) -> tuple[Term, ...]:

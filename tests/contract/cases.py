@@ -68,7 +68,7 @@ class Case:
 
     @property
     def is_random(self):
-        return "seed" in self.method.parameters
+        return "seed" in self.method.parameters and not self.fit(seed=1).params.equals(self.baseline().params)
 
     @cache  # noqa: B019
     def _problem(self):

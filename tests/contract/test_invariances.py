@@ -169,7 +169,7 @@ def test_the_known_effect_is_within_reach(case):
         assert abs(result.params.iloc[0] - 1) < 4 * case.baseline().bse.iloc[0]
 
 
-@every(lambda case: case.is_random, among=FIRST_CASES)
+@every(lambda case: "seed" in case.method.parameters, among=FIRST_CASES)
 def test_seed_noise_is_small_beside_sampling_noise(case):
     defaults = {"num_trees": case.method.options["num_trees"]} if "num_trees" in case.method.options else {}
     estimates = [case.fit(seed=seed, **defaults).params.iloc[0] for seed in range(8)]

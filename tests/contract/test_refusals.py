@@ -110,8 +110,9 @@ def test_small_and_emptied_arms(case):
         case.fit(data[(data.d == 0) | (data.d.cumsum() < 10)])
     with pytest.raises(CausalError, match=r"there remain .* 0 with d = 1"):
         case.fit(data.assign(y=data.y.where(data.d == 0)), missing="drop")
-    with pytest.raises(CausalError, match="5 events"):
-        case.fit(data.assign(y=((data.d == 1) & (data.y > 1)) * 1))
+    for no, yes in ((0, 1), (1, 2)):
+        with pytest.raises(CausalError, match="5 events"):
+            case.fit(data.assign(y=np.where((data.d == 1) & (data.y > 1), yes, no)))
 
 
 @once(lambda case: two_arms(case) and "att" in case.method.estimands)
@@ -192,5 +193,7 @@ def test_bad_instruments(case):
     data = case.data
     with pytest.raises(CausalError, match="instrument 'z' is 1 in all"):
         case.fit(data.assign(z=1))
+    with pytest.raises(CausalError, match="takes"):
+        case.fit(data.assign(other=data.d + data.x3**2), case.formula.replace("~ d", "~ d + other"))
     with pytest.raises(CausalError, match="'same' reproduces 'z'"):
         case.fit(data.assign(same=data.z), adding(case, "same"))

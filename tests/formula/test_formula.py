@@ -66,6 +66,11 @@ def test_the_dot_leaves_out_every_other_role():
     assert sorted(result.design.names) == ["a", "b", "c", "e f"]
 
 
+def test_a_change_may_be_adjusted_for_its_baseline():
+    change, level = (chd.fit(f"{outcome} ~ d | a + b", DATA, "regression") for outcome in ("I(y - a)", "y"))
+    assert change.params["d"] == pytest.approx(level.params["d"])
+
+
 def test_a_sum_of_five_thousand_terms():
     names = [f"x{j}" for j in range(5000)]
     terms = parse_terms(" + ".join(names) + " - " + " - ".join(names[1:2000]), names)
