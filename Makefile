@@ -21,6 +21,7 @@ docs: .venv/docs
 bench: .venv/base
 	$(BIN)/pip install -q -r benchmarks/requirements.txt
 	$(BIN)/python -m benchmarks.speed
+	$(BIN)/python -m benchmarks.scale
 
 coverage: .venv/base
 	$(BIN)/python -m benchmarks.coverage

@@ -13,12 +13,17 @@ from dataclasses import dataclass
 BUDGET = 1.5  # seconds after which a call is not repeated again
 
 
+def _clock():
+    children = os.times()
+    return time.process_time() + children.children_user + children.children_system
+
+
 def seconds(call):
     times = []
     while not times or (sum(times) < BUDGET and len(times) < 30):
-        start = time.process_time()
+        start = _clock()
         call()
-        times.append(time.process_time() - start)
+        times.append(_clock() - start)
     return min(times)
 
 

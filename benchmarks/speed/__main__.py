@@ -13,8 +13,12 @@ def measure(race, arguments):
         times = {peer.name: peer.time(data) for peer in race.peers}
     peers = "; ".join(f"{name} {'not installed' if time is None else f'{time:.3g}'}" for name, time in times.items())
     fastest = min((time for time in times.values() if time is not None), default=None)
-    ratio = "" if fastest is None else f"{fastest / ours:.1f}x" + " (missed)" * (fastest / ours < race.target)
-    return [f"{ours:.3g}", peers or "none", ratio, f"{race.target:g}x" if race.peers else ""]
+    ratio = (
+        ""
+        if fastest is None
+        else f"{fastest / ours:.{1 if fastest > ours else 2}f}x" + " (missed)" * (fastest / ours < race.target)
+    )
+    return [f"{ours:.3g}", peers or "none", ratio, f"{race.target:.2g}x" if race.peers else ""]
 
 
 tables.main(speed, ["Task", "Size", "Ours (s)", "Peers (s)", "Ratio", "Target"], measure)

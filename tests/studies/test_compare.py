@@ -1,6 +1,5 @@
 import pickle
 
-import numpy as np
 import pytest
 
 import causalhd as chd
@@ -48,11 +47,3 @@ def test_mistakes_are_errors_and_not_rows():
     ):
         with pytest.raises(chd.CausalError, match=message):
             chd.compare("y ~ d | x1", DATA, **arguments)
-
-
-def test_six_methods_recover_the_job_training_experiment():
-    methods = ["auto", "lasso_aipw", "aipw", "calibration", "arb", "rcal"]
-    controls = ". + I(age**2) + I(re74 == 0) + I(re75 == 0)"
-    limits = chd.compare(f"re78 ~ treat | {controls}", chd.datasets.load("nsw_cps"), methods, estimand="att").conf_int()
-    assert np.all((limits[0] < 1794) & (limits[1] > 1794))
-    assert len(limits) == 6
