@@ -126,10 +126,11 @@ def select(request: Request, table: Table, excluded: Array | None = None) -> Sel
 def _sources(request: Request) -> dict[str, str]:
     for role, name in (("cluster", request.cluster), ("weights", request.weights)):
         if not isinstance(name, str | None) or (isinstance(name, str) and not name):
+            given = "blank" if isinstance(name, str) else type(name).__name__
+            two_way = role == "cluster" and isinstance(name, list | tuple)
             raise CausalError(
-                f"{role}= takes the name of one column, not a {'blank' if isinstance(name, str) else type(name).__name__}."
-                + " Two-way clustering is not offered: choose the coarser of the two."
-                * (role == "cluster" and bool(np.size(name) > 1))
+                f"{role}= takes the name of one column, not a {given}."
+                + " Two-way clustering is not offered: choose the coarser of the two." * two_way
             )
     if not isinstance(request.propensity, str | Real | None):
         raise CausalError("propensity= takes a number or the name of a column. Put the values in the data.")
