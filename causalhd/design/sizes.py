@@ -38,8 +38,8 @@ def require_enough(design: Design, group: Array | None = None, where: str = "") 
             events = int(high[members].sum())
             if min(events, members.sum() - events) < LEAST_EVENTS:
                 raise CausalError(
-                    f"The outcome {design.outcome!r} is {design.y.max():g} in {events:,} of the {members.sum():,} "
-                    f"rows of {name}. An interval needs {LEAST_EVENTS} events and {LEAST_EVENTS} non-events there. Add data."
+                    f"The outcome {design.outcome!r} is {design.y.max():g} in {events:,} of the {members.sum():,} rows "
+                    f"of {name}. An interval needs {LEAST_EVENTS} events and {LEAST_EVENTS} non-events there. Add data."
                 )
     if design.clusters is not None:
         limits = [(f"The sample{where}", rows, LEAST_CLUSTERS)]
