@@ -36,7 +36,7 @@ def kinds(result: Any) -> list[str]:
         "path": hasattr(result, "path"),
         "event_study": hasattr(result, "event_study"),
         "quantiles": result.estimand in ("qte", "lqte"),
-        "index": hasattr(result, "indices") and result.design.p > 0,
+        "index": hasattr(result, "indices") and not result.indices().empty,
         "heterogeneity": result.estimate.predict is not None,
         "effects": True,
         "balance": weighted,
