@@ -34,9 +34,22 @@ nav:
       - adding-a-method.md
   - Tutorials:
       - vignettes/first_steps.md
+      - vignettes/pension.md
+      - vignettes/birthweight.md
+      - vignettes/job_training.md
+      - vignettes/who_gains_most.md
+      - vignettes/one_treated_unit.md
+      - vignettes/staggered_adoption.md
+      - vignettes/discontinuity.md
   - Methods:
       - methods/auto.md
       - methods/classical.md
+      - methods/matching.md
+      - methods/selection.md
+      - methods/balancing.md
+      - methods/sdr.md
+      - methods/forests.md
+      - methods/panels.md
   - Evidence:
       - coverage.md
       - benchmarks.md

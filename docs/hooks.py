@@ -34,6 +34,8 @@ def on_page_markdown(markdown, **_):
         for name, m in chd.methods().iterrows()
     ]
     table = "\n".join(["| Method | Estimands | Treatments | Use when |", "|---|---|---|---|", *rows])
+    # The vignettes are beside docs/ in the repository, and inside it on the site.
+    markdown = markdown.replace("](../../vignettes/", "](../vignettes/").replace("](../docs/", "](../")
     return markdown.replace("<!-- methods -->", table)
 
 
