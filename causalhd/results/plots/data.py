@@ -7,6 +7,7 @@ import pandas as pd
 from matplotlib.axes import Axes
 
 from causalhd.arrays import Array
+from causalhd.errors import CausalError, listing
 from causalhd.results.groups import variable
 from causalhd.results.plots import style
 from causalhd.results.plots.estimates import effect_label, effects
@@ -48,14 +49,18 @@ def heterogeneity(result: Any, ax: Axes | None, *, by: Any = None) -> Axes:
     return ax
 
 
-def index(result: Any, ax: Axes | None) -> Axes:
-    """The outcome in each arm against the first fitted index."""
+def index(result: Any, ax: Axes | None, by: str | None = None) -> Axes:
+    """The outcome in each arm against one column of `indices()`, by default the first."""
+    indices = result.indices()
+    by = indices.columns[0] if by is None else by
+    if not isinstance(by, str) or by not in indices:
+        raise CausalError(f"There is no index {by!r}. Choose from {listing(map(repr, indices), 99)}.")
     design, ax = result.design, style.axes(ax)
-    values, part = result.indices().to_numpy()[design.rows, 0], design.treatment
+    values, part = indices[by].to_numpy()[design.rows], design.treatment
     for k, level in enumerate(part.levels):
         _cloud(ax, values[part.arm == k], design.y[part.arm == k], k, style.plain(f"{part.name} = {level}", 40))
     style.legend(ax)
-    return style.label(ax, "First fitted index of the controls", design.outcome, "The outcome along the index")
+    return style.label(ax, f"Fitted index: {by}", design.outcome, "The outcome along the index")
 
 
 def path(result: Any, ax: Axes | None) -> Axes:

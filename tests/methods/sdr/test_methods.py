@@ -5,6 +5,7 @@ from functools import cache
 import numpy as np
 import pandas as pd
 import pytest
+from matplotlib.figure import Figure
 from scipy.linalg import subspace_angles
 
 import causalhd as chd
@@ -72,6 +73,14 @@ def test_indices_are_the_directions_applied_to_the_callers_rows(method):
     assert indices.loc[700].isna().all()
     assert indices.iloc[:, 0].corr(data[first.index] @ first) == pytest.approx(1)
     assert f"{first.abs().idxmax()} " in next(note for note in result.notes if note.startswith("Indices"))
+
+
+def test_the_plot_shows_the_chosen_index():
+    result, ax = chd.fit(FORMULA, draw(), "mave_sdr"), Figure().subplots()
+    result.plot("index", ax=ax, by="propensity 1")
+    assert np.isin(ax.lines[0].get_xdata(), result.indices()["propensity 1"]).all()
+    with pytest.raises(chd.CausalError, match=r"no index 'x1'.*'control 1'"):
+        result.plot("index", by="x1")
 
 
 @every
