@@ -19,7 +19,7 @@ from causalhd.learners.plug_in import PlugIn
 from causalhd.learners.refit import projection_on
 from causalhd.learners.samples import arm_sample, whole_sample
 from causalhd.learners.union import linear_rule, linear_union, union_of_controls
-from causalhd.methods.selection.shared_controls import OnSharedControls
+from causalhd.methods.selection.shared_controls import LinearOnSharedControls, OnSharedControls
 from causalhd.registry import register
 from causalhd.scores.augmented import OutcomeModels, augmented_means, topped_up_weights
 from causalhd.scores.checks import arm_name, require_room
@@ -43,6 +43,10 @@ class Plan:
     seed: int
     rule: PlugIn
     top_up: bool
+
+    @property
+    def lassos(self) -> bool:
+        return isinstance(self.outcome_learner, PostLasso) and isinstance(self.propensity_learner, PostLasso)
 
     def predictions(self, design: Design, predict: Callable[[Split], Array]) -> list[Array]:
         if design.p == 0:  # a mean cannot overfit, and folds would only add noise
@@ -147,7 +151,8 @@ def _partially_linear(design: Design, plan: Plan) -> Estimate:
     labels = [label for part in parts for label in part.labels][: None if design.propensity is None else -1]
     nuisances = [Nuisance(design.outcome, design.y, plan.outcome_learner)]
     nuisances += [Nuisance(label, values, plan.propensity_learner) for label, values in zip(labels, observed.T[1:])]
-    predictions = plan.predictions(design, Separately(nuisances))
+    shared = LinearOnSharedControls(observed[:, : len(nuisances)], plan.rule, design.kept)
+    predictions = plan.predictions(design, shared if plan.lassos and plan.top_up else Separately(nuisances))
     known = [] if design.propensity is None else [design.propensity]
     residuals = [observed - np.column_stack([own, *known]) for own in predictions]
     for nuisance, left in zip(nuisances, residuals[0].T):
@@ -193,7 +198,7 @@ def _interactive(design: Design, plan: Plan, arms: Arms, clip: float | None) -> 
     if design.instrument:
         responses.append(by_arm(arms, design.treatment.name, design.d, plan.propensity_learner, True, among))
     models = ArmModels(arms, responses, membership(arms, part.name, plan.propensity_learner))
-    if isinstance(plan.outcome_learner, PostLasso) and isinstance(plan.propensity_learner, PostLasso):
+    if plan.lassos:
         predict: Callable[[Split], Array] = OnSharedControls(models, plan.rule, design.kept)
     else:
         predict = Separately(models.nuisances)

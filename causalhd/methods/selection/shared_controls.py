@@ -7,7 +7,7 @@ import numpy as np
 from causalhd.arrays import Array
 from causalhd.learners.crossfit import Split
 from causalhd.learners.plug_in import PlugIn, plug_in_lasso
-from causalhd.learners.refit import Fit, refit
+from causalhd.learners.refit import Fit, projection_on, refit
 from causalhd.learners.union import capped_union
 from causalhd.scores.cross_fitted import ArmModels
 
@@ -31,3 +31,21 @@ class OnSharedControls:
         union = capped_union(select, self.rule, self.kept, np.bincount(self.models.arms.arm[whole.rows]).min())
         fits = [refit(sample, own.y, union, own.binary) for sample, own in zip(samples, nuisances)]
         return np.column_stack([fit.fitted[split.held] for fit in fits])
+
+
+@dataclass(frozen=True, eq=False)
+class LinearOnSharedControls:
+    """The same for the columns of `responses` in a partially linear model."""
+
+    responses: Array
+    rule: PlugIn
+    kept: Array
+
+    def __call__(self, split: Split) -> Array:
+        sample = split.training
+
+        def select(rule: PlugIn) -> list[Fit]:
+            return [plug_in_lasso(sample, y, rule, kept=self.kept) for y in self.responses.T]
+
+        union = capped_union(select, self.rule, self.kept, 3 * sample.n)  # up to 30% of the rows
+        return projection_on(sample, union).fitted(self.responses)[split.held]
