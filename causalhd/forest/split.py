@@ -13,7 +13,7 @@ from causalhd.forest.routing import COLUMN, CUT, MISSING_LEFT, NODE, START, STOP
 
 _BETTER = 1 + 1e-9  # two columns often give one partition, and rounding must not choose between them
 _ROUNDING = 1e-20  # the gain per row of labels that are constant but for rounding
-_CACHED_ROWS = 256  # a node this small finds its rows' codes in the cache after the first column
+_CACHED_ROWS = 2048  # a node this small finds its rows' codes in the cache after the first column
 
 
 class Limits(NamedTuple):
