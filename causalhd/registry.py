@@ -24,8 +24,8 @@ ESTIMANDS = {
     "latt": "the average effect on treated compliers",
     "qte": "the difference between the quantiles of the treated and untreated outcomes",
     "lqte": "the difference between those quantiles among compliers",
-    "coefficient": "a constant effect; if effects vary, their average weighted by the treatment's variance "
-    "given the controls, which is not the ATE",
+    "coefficient": "taken to be constant; if it varies, this is not the ATE but an average that counts most the "
+    "rows whose treatment the controls predict least",
 }
 NEED_INSTRUMENT = ("late", "latt", "lqte")
 KINDS = {

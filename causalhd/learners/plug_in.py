@@ -9,7 +9,7 @@ from causalhd.arrays import Array
 from causalhd.errors import require_between, require_count
 from causalhd.learners.lasso import current_fit, lasso_penalty, loss_for
 from causalhd.learners.refit import Fit, constant_fit, is_constant_on, least_squares, logit, refit
-from causalhd.solvers.engine import minimise
+from causalhd.solvers.engine import TOLERANCE, minimise
 from causalhd.solvers.newton import Unbounded, problem_for
 from causalhd.solvers.sample import Sample
 
@@ -72,7 +72,8 @@ def plug_in_lasso(
     for turn in range(rule.max_rounds):
         levels = level * sample.loadings(y - fit.fitted) / (2 if turn == 0 and rule.post else 1)
         # A floor, since columns whose rows are all fitted exactly have no loading.
-        minimise(problem, lasso_penalty(sample, np.maximum(levels, 1e-7 * total) + barred, kept))
+        penalty = lasso_penalty(sample, np.maximum(levels, 1e-7 * total) + barred, kept)
+        minimise(problem, penalty, 1e-6 if logistic and rule.post else TOLERANCE)  # a refit needs only the support
         chosen = np.flatnonzero(candidates & (problem.coef[:, 0] != 0))
         if len(chosen) > most:  # overfitted residuals shrink the loadings, which admits yet more columns
             if turn > 0:

@@ -6,7 +6,6 @@ from typing import TYPE_CHECKING, Any
 import pandas as pd
 
 from causalhd.errors import CausalError, nearest
-from causalhd.registry import ESTIMANDS
 from causalhd.results.report import Block, Shown, summarise
 from causalhd.results.results import Results
 
@@ -68,7 +67,7 @@ class Comparison(Shown):
         rows = [[label, kind, *row[1:3], *row[4:]] for label, (kind, row) in zip(self._labels(), cells)]
         rows += [[label, "refused", *[""] * 5] for label in self.refusals]
         header = ["", "estimand", "coef", "std err", "p-value", *blocks[0].header[-2:]]
-        notes = [f"{name}: {ESTIMANDS[name]}." for name in dict.fromkeys(result.estimand for result in results)]
+        notes = list(dict.fromkeys(f"{result.estimand}: {result.notes[0]}" for result in results))
         notes += [f"{label} refused: {reason}" for label, reason in self.refusals.items()]
         notes += [
             f"{label} has a weak first stage; see its own summary."

@@ -71,7 +71,10 @@ class Results(Effects):
     def _what_was_estimated(self) -> str:
         design = self.design
         unit = " per unit" if design.treatment.kind == "continuous" and not design.absorbed.rank else ""
-        effect = f"The effect{unit} of {design.treatment.name} on {design.outcome} is {ESTIMANDS[self.estimand]}."
+        what = ESTIMANDS[self.estimand]
+        if self.estimand == "coefficient" and design.instrument:
+            what = "taken to be constant; if it varies, this is an average over the rows that the instrument moves"
+        effect = f"The effect{unit} of {design.treatment.name} on {design.outcome} is {what}."
         return f"{effect} It assumes that {self._assumption()}."
 
     def _assumption(self) -> str:

@@ -1,4 +1,4 @@
-"""Doubly robust estimates from out-of-fold nuisances, on arrays, and the pooling of repeated splits."""
+"""The nuisances of a cross-fitted doubly robust score, and the pooling of repeated splits."""
 
 from collections.abc import Sequence
 from dataclasses import dataclass, replace
@@ -9,10 +9,8 @@ from causalhd.arrays import Array
 from causalhd.errors import CausalError
 from causalhd.inference import Estimate
 from causalhd.inference.variance import Sampling
-from causalhd.learners.crossfit import Learner, Nuisance, Separately, cross_fit
-from causalhd.scores.doubly_robust import doubly_robust
-from causalhd.scores.propensity import Arms, inverse_probability
-from causalhd.solvers.sample import Sample
+from causalhd.learners.crossfit import Learner, Nuisance
+from causalhd.scores.propensity import Arms
 
 
 @dataclass(frozen=True)
@@ -51,34 +49,6 @@ def by_arm(
 def membership(arms: Arms, name: str, learner: Learner) -> list[Nuisance]:
     among = [] if arms.known else [1] if arms.count == 2 else range(arms.count)
     return [Nuisance(name, (arms.arm == k) * 1.0, learner, binary=True) for k in among]
-
-
-def cross_fitted_doubly_robust(
-    sample: Sample,
-    y: Array,
-    arms: Arms,
-    folds: Array,
-    outcome_learner: Learner,
-    propensity_learner: Learner,
-    *,
-    seed: int = 0,
-    binary: bool = False,
-    clip: float | None = None,
-    propensity: Array | None = None,
-    normalize: bool = False,
-) -> Estimate:
-    """Each arm against the first, on one partition 0, 1, ... of all the rows of `sample`.
-
-    `propensity` is the known one, if `arms.known`. `normalize` scales each arm's weights to sum to 1.
-    `details` holds the out-of-fold "propensity" and each arm's "fitted" values.
-    """
-    outcome = by_arm(arms, "outcome", y, outcome_learner, binary, arms.modelled)
-    models = ArmModels(arms, [outcome], membership(arms, "propensity", propensity_learner))
-    (fitted,), chance = models.unpack(cross_fit(sample, [folds], Separately(models.nuisances), seed)[0])
-    chance = chance if propensity is None else propensity
-    weighting = inverse_probability(arms, chance, clip)
-    weights = arms.normalised(weighting.weights) if normalize else weighting.weights
-    return doubly_robust(arms, y, fitted, weights).described(weighting.notes, propensity=chance, fitted=fitted)
 
 
 def pooled(estimates: Sequence[Estimate], sampling: Sampling, headline: Array | None = None) -> Estimate:

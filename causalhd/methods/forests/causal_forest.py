@@ -124,7 +124,7 @@ def causal_forest(
 
 def _check_formula(design: Design, estimand: str, clip: float | None, tau_hat: Any) -> None:
     several = design.treatment.kind == "categorical"
-    if design.instrument and (several or design.instrument.columns.shape[1] > 1):
+    if design.instrument and design.instrument.columns.shape[1] > 1:
         raise CausalError("An instrumental forest takes one treatment column and one instrument. Use 'lasso_iv'.")
     if several and estimand == "coefficient":
         raise CausalError("With several arms the forest estimates the 'ate' or the 'att'. Use one of those.")

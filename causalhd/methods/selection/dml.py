@@ -144,8 +144,6 @@ def _refuse_unused(design: Design, linear: bool, learners: list[Learner], c: flo
 
 def _partially_linear(design: Design, plan: Plan) -> Estimate:
     treatment, instrument = design.treatment, design.instrument
-    if instrument and len(treatment.labels) > 1:
-        raise CausalError("With instruments, dml takes one treatment. Move the others to the controls if exogenous.")
     parts = [treatment, instrument] if instrument else [treatment]
     observed = np.column_stack([design.y, *(part.columns for part in parts)])
     labels = [label for part in parts for label in part.labels][: None if design.propensity is None else -1]
