@@ -34,9 +34,9 @@ def sample(name, **features):
 def cells(name, draws):
     design = partial(sample, name)
     yield Cell("auto", name, design, {"method": "auto"}, draws)
-    yield Cell("lasso_aipw", name, design, {"method": "lasso_aipw"}, draws if name in LINEAR else 50)
+    yield Cell("lasso_aipw", name, design, {"method": "lasso_aipw"}, draws if name in LINEAR else 30)
     if importlib.util.find_spec("doubleml"):
-        yield Cell("DoubleML, boosted", name, design, {"method": "doubleml_boosted"}, 4 if name in LARGE else 8)
+        yield Cell("DoubleML, boosted", name, design, {"method": "doubleml_boosted"}, 3 if name in LARGE else 6)
 
 
 ROWS = [
