@@ -11,7 +11,9 @@ from benchmarks.coverage import Cell
 
 LINEAR = {name: 500 for name in "ABCDEFG"}
 SMALL = {"friedman": 500, "earnings": 500, "index": 300, "even": 300, "forest_both": 300, "bumps": 200}
-LARGE = dict.fromkeys(["steps", "waves", "link", "gap", "binary", "tails", "many", "rules", "tanh"], 150)
+LARGE = dict.fromkeys(["steps", "binary", "rules", "tanh"], 150) | dict.fromkeys(
+    ["waves", "link", "gap", "tails", "many"], 100
+)
 FEATURES = ["continuous", "arms", "instrument", "clusters", "weights", "rare"]
 
 
