@@ -22,6 +22,7 @@ bench: .venv/base
 	$(BIN)/pip install -q -r benchmarks/requirements.txt
 	$(BIN)/python -m benchmarks.speed
 	$(BIN)/python -m benchmarks.scale
+	$(BIN)/python -m benchmarks.threads
 
 coverage: .venv/base
 	$(BIN)/python -m benchmarks.coverage

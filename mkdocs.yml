@@ -38,6 +38,7 @@ nav:
       - vignettes/birthweight.md
       - vignettes/job_training.md
       - vignettes/who_gains_most.md
+      - vignettes/curved_confounding.md
       - vignettes/one_treated_unit.md
       - vignettes/staggered_adoption.md
       - vignettes/discontinuity.md
