@@ -25,7 +25,7 @@ from causalhd.solvers.projection import Projection
 
 @register(
     "auto",
-    title="Lasso with a search for nonlinear terms",
+    title="Automatic adjustment for the controls",
     estimands=("ate", "att", "atc", "late", "latt", "coefficient"),
     treatments=("binary", "categorical", "continuous", "several"),
     supports=("cluster", "weights", "keep", "absorb", "propensity"),

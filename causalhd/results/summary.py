@@ -63,7 +63,8 @@ class Summary(summary.Summary):
     def as_html(self) -> str:
         def table(rows: Sequence[Sequence[str]], header: Sequence[str] = ()) -> str:
             cells = [[html.escape(cell) for cell in row] for row in rows]
-            return SimpleTable(cells, [html.escape(cell) for cell in header]).as_html()
+            text = SimpleTable(cells, [html.escape(cell) for cell in header]).as_html()
+            return text.replace("<table", '<table cellpadding="4" style="text-align: right"', 1)
 
         tables = [table(_paired(self._facts))] if self._facts else []
         tables += [table(block.rows, block.header) for block in self._blocks]

@@ -54,7 +54,7 @@ def test_a_given_penalty_is_never_relaxed():
 
 
 def test_events_that_cannot_be_split_into_folds():
-    data = NARROW.assign(y=np.where(NARROW.d == 1, NARROW.y_bin, NARROW.index == NARROW.d.idxmin()) * 2)
+    data = NARROW.assign(y=np.where(NARROW.d == 1, NARROW.y_bin + NARROW.z, NARROW.index == NARROW.d.idxmin()))
     with pytest.raises(chd.CausalError, match="events all lie in one row"):
         chd.fit(FEW, data, "hdcbps", family="poisson")
 
