@@ -38,7 +38,8 @@ def cells(name, draws):
     yield Cell("auto", name, design, {"method": "auto"}, draws)
     yield Cell("lasso_aipw", name, design, {"method": "lasso_aipw"}, draws if name in LINEAR else 30)
     if importlib.util.find_spec("doubleml"):
-        yield Cell("DoubleML, boosted", name, design, {"method": "doubleml_boosted"}, 3 if name in LARGE else 6)
+        few = 12 if name in ("link", "tanh") else 3 if name in LARGE else 6  # more where it comes close
+        yield Cell("DoubleML, boosted", name, design, {"method": "doubleml_boosted"}, few)
 
 
 ROWS = [
