@@ -15,12 +15,13 @@ from tests import reference
 from tests.contract.cases import assert_same
 
 cloudpickle.register_pickle_by_value(sys.modules[__name__])  # workers cannot import a test file
-pytestmark = pytest.mark.filterwarnings("ignore:Port 8787")
 
 
 @pytest.fixture(scope="module")
 def cluster():
     options = {"host": "127.0.0.1", "protocol": "tcp://", "processes": True, "dashboard_address": None}
+    # The scheduler serves HTTP even so. On its fixed default port, two test processes would collide.
+    options["scheduler_kwargs"] = {"dashboard_address": "127.0.0.1:0"}
     with LocalCluster(n_workers=2, threads_per_worker=1, **options) as local, Client(local) as client:
         yield client
 
