@@ -16,8 +16,8 @@ from causalhd.inference import Estimate
 from causalhd.inference.variance import Sampling
 from causalhd.learners.plug_in import PlugIn, plug_in_lasso
 from causalhd.learners.refit import Fit
-from causalhd.learners.samples import arm_sample, whole_sample
-from causalhd.learners.union import assignment_lasso, capped_union, response_lassos, union_of_controls
+from causalhd.learners.samples import whole_sample
+from causalhd.learners.union import capped_union, response_lassos, union_of_controls
 from causalhd.methods.forests.centering import Centred
 from causalhd.scores.augmented import augmented, outcome_models
 from causalhd.scores.doubly_robust import doubly_robust, riesz
@@ -47,17 +47,16 @@ class Averages:
         design, rule, part = self.design, PlugIn(), self.design.assignment
         if not self.top_up:
             return np.empty(0, dtype=np.intp)
-        if part.kind == "binary":
+        if part.levels:
             return union_of_controls(design, rule)
-        sample, arms = whole_sample(design), [arm_sample(design, k) for k in range(len(part.levels))]
-        roles = [] if arms else [design.d, part.columns[:, 0]][: 1 + bool(design.instrument)]
+        sample = whole_sample(design)
+        roles = [design.d, part.columns[:, 0]][: 1 + bool(design.instrument)]
 
         def select(rule: PlugIn) -> list[Fit]:
-            fits = response_lassos(sample, arms, design.y, None, rule, design.kept)
-            fits += [assignment_lasso(design, rule, k) for k in range(len(arms))]
+            fits = response_lassos(sample, [], design.y, None, rule, design.kept)
             return fits + [plug_in_lasso(sample, values, rule, kept=design.kept) for values in roles]
 
-        return capped_union(select, rule, design.kept, min(part.n for part in arms or [sample]))
+        return capped_union(select, rule, design.kept, sample.n)
 
     def by_arm(self, estimand: str, y: Array, centred: Array, effects: Array) -> Estimate:
         """The assignment's effects on `y`, from its conditional `effects` and the `centred` y."""

@@ -17,6 +17,7 @@ from causalhd.formula.terms import Term, parse_terms, variables_of
 from causalhd.inference import Estimate
 from causalhd.inference.variance import Sampling
 from causalhd.results.effects import Effects
+from causalhd.results.groups import variable
 from causalhd.results.report import Block
 from causalhd.solvers.projection import Projection
 
@@ -92,16 +93,8 @@ def regressors(design: Design, given: Any) -> tuple[list[str], Array]:
 
 
 def _from_formula(design: Design, text: str) -> tuple[Sequence[Term], dict[str, Column]]:
-    terms, columns = parse_terms(text, variables_of(design.controls.encoder.terms)), {}
-    for name in variables_of(terms):
-        if name in design.variables:
-            columns[name] = design.variables[name]
-            continue
-        j = design.names.index(name)
-        values = design.x[:, j] * design.controls.scale[j] + design.controls.centre[j]
-        values = values.round(13 - int(np.log10(np.abs(values).max()) + 1))  # undoes the rounding of standardising
-        columns[name] = values if design.missing is None else np.where(design.missing[:, j], np.nan, values)
-    return terms, columns
+    terms = parse_terms(text, variables_of(design.controls.encoder.terms))
+    return terms, {name: variable(design, name) for name in variables_of(terms)}
 
 
 def _from_values(design: Design, values: Any) -> tuple[Sequence[Term], dict[str, Column]]:
