@@ -8,13 +8,13 @@ from typing import Any
 from causalhd.api import Call
 from causalhd.catalogue import find_method, load_methods
 from causalhd.design import Design
-from causalhd.design.build import build_design
 from causalhd.design.table import Table
 from causalhd.errors import CausalError
 from causalhd.parallel import parallel_map, workers
 from causalhd.registry import REGISTRY
 from causalhd.results import Results
 from causalhd.results.comparison import Comparison
+from causalhd.studies.designs import Designs
 
 # One or two of each family: the others are close relatives of these, or slow on large data.
 _USUAL = (
@@ -72,7 +72,7 @@ def compare(
         next((method for method in chosen if name in method.options), chosen[0]).check_options({name: value})
 
     with workers(n_jobs, progress):
-        table, designs, tasks, refusals = Table(data), list[tuple[Any, Design]](), {}, {}
+        designs, tasks, refusals = Designs(data), {}, {}
         for (label, arguments), method in zip(given.items(), chosen):
             own = {k: v for k, v in shared.items() if k not in options or k in method.options}
             try:
@@ -81,12 +81,12 @@ def compare(
                 refusals[label] = str(error)
                 continue
             call = replace(call, request=replace(call.request, incomplete_controls=False))
-            tasks[label] = call, _position(designs, call, table)
+            tasks[label] = call, designs.position(call)
+        built = designs.built
         if methods is None:
-            suited = {k: (c, at) for k, (c, at) in tasks.items() if not c.method.obstacle(designs[at][1], c.estimand)}
+            suited = {k: (c, at) for k, (c, at) in tasks.items() if not c.method.obstacle(built[at], c.estimand)}
             tasks, refusals = (suited, {}) if suited else (tasks, refusals)
-        built = [design for _, design in designs]
-        trimmed = table if any(call.trim is not None for call, _ in tasks.values()) else None
+        trimmed = designs.table if any(call.trim is not None for call, _ in tasks.values()) else None
         outcomes = dict(zip(tasks, parallel_map(_run, [*tasks.values()], built, trimmed, seconds=1, label="Methods")))
     refusals |= {label: outcome for label, outcome in outcomes.items() if isinstance(outcome, str)}
     if len(refusals) == len(outcomes | refusals):
@@ -100,15 +100,6 @@ def _candidates(shared: Mapping[str, Any]) -> list[str]:
     usual = [REGISTRY[name] for name in (*_USUAL, *users) if name in REGISTRY]
     special = [m.name for m in usual if not m.unconfounded and m.per_row and m.per_row[0] in shared]
     return special or [method.name for method in usual if method.unconfounded]
-
-
-def _position(designs: list[tuple[Any, Design]], call: Call, table: Table) -> int:
-    """Where the call's design is in `designs`, which gets it unless an earlier call has the same."""
-    per_row = {k: v if isinstance(v, str) else id(v) for k, v in call.request.per_row.items()}
-    key = replace(call.request, per_row=per_row)
-    if key not in [known for known, _ in designs]:
-        designs.append((key, build_design(call.request, table)))
-    return [known for known, _ in designs].index(key)
 
 
 def _run(task: tuple[Call, int], designs: list[Design], table: Table | None) -> Results | str:

@@ -6,12 +6,13 @@ from typing import Any
 import numpy as np
 import pandas as pd
 
-from causalhd.api import Call, fit
+from causalhd.api import Call
 from causalhd.arrays import Array
 from causalhd.catalogue import find_method
 from causalhd.datasets.simulation import find_design
 from causalhd.errors import CausalError, require_count
 from causalhd.parallel import generator, parallel_map, workers
+from causalhd.studies.designs import Designs
 
 
 def monte_carlo(
@@ -64,11 +65,12 @@ def monte_carlo(
 def _replicate(seed: int, draw: Callable[..., pd.DataFrame], sizes: dict[str, int], calls: dict[str, Any]) -> Array:
     """For each method: its standard error, and its estimate and limits less the truth; NaN if it refuses."""
     data = draw(**sizes, seed=seed)
-    about = data.attrs
+    about, designs = data.attrs, Designs(data)
     outcome = np.full((len(calls), 4), np.nan)
-    for row, call in zip(outcome, calls.values()):
+    for row, arguments in zip(outcome, calls.values()):
         try:
-            result = fit(about["formula"], data, **{**about.get("options", {}), "n_jobs": 1, "progress": False, **call})
+            call = Call.of(about["formula"], **{**about.get("options", {}), **arguments})
+            result = call.run(designs.built[designs.position(call)], designs.table)
         except CausalError:
             continue
         truth = about["truth"]

@@ -7,25 +7,21 @@ import numpy as np
 import pandas as pd
 
 from causalhd.datasets.generators import autoregressive, frame, linear
-from causalhd.datasets.generators.untidy import untidy
 
 
 def compliers(
     rng: np.random.Generator,
     n: int | None = None,
     p: int | None = None,
-    base: str | int = "A",
+    base: str = "A",
     push: float = 3.0,
     one_sided: bool = False,
 ) -> pd.DataFrame:
-    """The binary treatment of a tidy design (a letter) or an untidy one (a number) becomes an instrument z.
+    """The binary treatment of the tidy design `base` becomes an instrument z.
 
     It adds `push` to the log odds of take-up, whose noise also enters the outcome. The effect is 1.
     """
-    if isinstance(base, str):
-        source = replace(linear.DESIGNS[base], modifier=0.0)(rng, n, p)
-    else:
-        source = untidy(rng, n, p, base, constant_effect=True)
+    source = replace(linear.DESIGNS[base], modifier=0.0)(rng, n, p)
     effect, source.attrs = source.attrs["truth"]["ate"], {}
     y, z, x = source["y"].to_numpy(), source["d"].to_numpy(), source.to_numpy()[:, 2:]
     eagerness = rng.logistic(size=len(z))
