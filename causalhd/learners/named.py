@@ -10,6 +10,7 @@ from causalhd.errors import CausalError, listing, nearest
 from causalhd.learners.crossfit import Learner, Split
 from causalhd.learners.lasso import Path, cv_lasso, lasso
 from causalhd.learners.plug_in import PlugIn, plug_in_lasso
+from causalhd.learners.refit import refit
 from causalhd.learners.scikit import Scikit
 
 NAMES = ("lasso", "cv_lasso", "forest", "splines")
@@ -24,7 +25,8 @@ class PostLasso:
     rule: PlugIn = field(default_factory=PlugIn)
 
     def __call__(self, split: Split, y: Array, binary: bool) -> Array:
-        return plug_in_lasso(split.training, y, self.rule, logistic=binary, kept=self.kept).fitted[split.held]
+        fit = plug_in_lasso(split.training, y, self.rule, logistic=binary, kept=self.kept)
+        return (fit if fit.separated else refit(split.training, y, fit.selected, binary)).fitted[split.held]
 
 
 @dataclass(frozen=True, eq=False)

@@ -8,9 +8,11 @@ from scipy.special import ndtri
 from causalhd.arrays import Array
 from causalhd.errors import require_between, require_count
 from causalhd.learners.lasso import current_fit, lasso_penalty, loss_for
-from causalhd.learners.refit import Fit, constant_fit, is_constant_on, least_squares, logit, refit
+from causalhd.learners.refit import Fit, constant_fit, is_constant_on, refit
 from causalhd.solvers.engine import TOLERANCE, minimise
-from causalhd.solvers.newton import Unbounded, problem_for
+from causalhd.solvers.newton import Newton, Unbounded, problem_for
+from causalhd.solvers.penalty import Penalty
+from causalhd.solvers.quadratic import LeastSquares
 from causalhd.solvers.sample import Sample
 
 
@@ -51,52 +53,57 @@ def plug_in_lasso(
 ) -> Fit:
     """Alternate between the lasso and its loadings until the selected set repeats, and return the refit.
 
-    `kept` and `excluded` mask columns that are always in and never in; neither counts in p.
+    `kept` and `excluded` mask columns that are always in and never in; neither counts in p. If the selected
+    columns are aliased on the sample, only `refit` gives the rows outside it a unique prediction.
     """
     if is_constant_on(sample, y):
         return constant_fit(sample, y)
     kept = np.zeros(sample.p, dtype=bool) if kept is None else kept
-    barred = np.zeros(sample.p) if excluded is None else np.where(excluded, np.inf, 0)
-    candidates = ~kept & (barred == 0)
-    level = rule.level(sample.n, int(candidates.sum()))
+    candidates = ~kept if excluded is None else ~kept & ~excluded
+    level = rule.level(sample.n, np.count_nonzero(candidates))
     information = min(np.count_nonzero(y[sample.rows] == k) for k in (0, 1)) if logistic else sample.n
-    most = max(5, information // 5)
-
-    problem = problem_for(sample, loss_for(y, logistic))
-    start = np.flatnonzero(kept)
-    if not logistic:
+    most, problem = max(5, information // 5), problem_for(sample, loss_for(y, logistic))
+    if logistic:
+        start = kept.nonzero()[0]
+        fit = refit(sample, y, start, logistic) if len(start) else _refitted(problem, start)
+    else:
         correlation = np.abs(problem.gradient[:, 0]) / np.where(sample.sd > 0, sample.sd, np.inf)
-        start = np.union1d(start, _largest(correlation, np.flatnonzero(candidates), 5))
-    fit = refit(sample, y, start, logistic and len(start) > 0)
+        fit = _refitted(problem, (kept | _largest(correlation, candidates, 5)).nonzero()[0])
+    residual = y - fit.fitted
     spread = total = sample.spread(y)
+    # A floor, since columns whose rows are all fitted exactly have no loading.
+    floor = lasso_penalty(sample, np.where(candidates | kept, 1e-7 * total, np.inf), kept).levels
     for turn in range(rule.max_rounds):
-        levels = level * sample.loadings(y - fit.fitted) / (2 if turn == 0 and rule.post else 1)
-        # A floor, since columns whose rows are all fitted exactly have no loading.
-        penalty = lasso_penalty(sample, np.maximum(levels, 1e-7 * total) + barred, kept)
-        minimise(problem, penalty, 1e-6 if logistic and rule.post else TOLERANCE)  # a refit needs only the support
-        chosen = np.flatnonzero(candidates & (problem.coef[:, 0] != 0))
-        if len(chosen) > most:  # overfitted residuals shrink the loadings, which admits yet more columns
-            if turn > 0:
+        levels = sample.loadings(residual) * (level / (2 if turn == 0 and rule.post else 1) * candidates)
+        tolerance = 1e-6 if logistic and rule.post else TOLERANCE  # a refit needs only the support
+        minimise(problem, Penalty(np.maximum(levels, floor)), tolerance)
+        chosen = candidates & (problem.coef[:, 0] != 0)
+        if (count := np.count_nonzero(chosen)) > most:
+            if turn > 0:  # overfitted residuals shrink the loadings, which admits yet more columns
                 return plug_in_lasso(sample, y, rule.heavier(), logistic=logistic, kept=kept, excluded=excluded)
             chosen = _largest(np.abs(problem.coef[:, 0]) * sample.sd, chosen, most)
-        selected = np.union1d(np.flatnonzero(kept), chosen)
-        if rule.post and turn > 0 and np.array_equal(selected, fit.selected):
+        selected = (kept | chosen).nonzero()[0]
+        if rule.post and turn > 0 and selected.tolist() == fit.selected.tolist():
             break
-        if not rule.post:
-            fit = current_fit(problem, logistic)
-        elif not logistic:
-            fit = least_squares(sample, y, selected)
-        else:
-            try:
-                fit = logit(sample, y, selected)
-            except Unbounded:
-                fit = replace(current_fit(problem, logistic), separated=True)
-        previous, spread = spread, sample.spread(y - fit.fitted)
+        fit = _refitted(problem, selected) if rule.post else current_fit(problem, logistic)
+        previous, spread = spread, sample.spread(residual := y - fit.fitted)
         settled = not rule.post and abs(spread - previous) < 1e-8 * previous
-        if settled or len(chosen) == 0 or spread < 1e-6 * total:
+        if settled or count == 0 or spread < 1e-6 * total:
             break
     return fit
 
 
+def _refitted(problem: LeastSquares | Newton, columns: Array) -> Fit:
+    logistic = isinstance(problem, Newton)
+    try:
+        free = problem.refitted(columns)
+    except Unbounded:
+        return replace(current_fit(problem, logistic), separated=True)
+    return Fit(columns, free.intercept, free.coef[columns, 0], free.index, logistic)
+
+
 def _largest(sizes: Array, among: Array, count: int) -> Array:
-    return among[np.argsort(-sizes[among], kind="stable")[:count]]
+    """A mask, of at most `count` of the columns in the mask `among`."""
+    positions, largest = among.nonzero()[0], np.zeros(len(among), dtype=bool)
+    largest[positions[(-sizes[positions]).argsort(kind="stable")[:count]]] = True
+    return largest

@@ -1,7 +1,6 @@
 """Unpenalised linear and logistic fits on chosen columns."""
 
 from dataclasses import dataclass, replace
-from functools import cached_property
 
 import numpy as np
 
@@ -25,13 +24,13 @@ class Fit:
     logistic: bool = False
     separated: bool = False  # the unpenalised logit had no optimum, so the coefficients are shrunken
 
-    @cached_property
+    @property
     def fitted(self) -> Array:
         return expit(self.index) if self.logistic else self.index
 
 
 def is_constant_on(sample: Sample, y: Array) -> bool:
-    return bool(np.ptp(y[sample.rows]) == 0)
+    return not np.count_nonzero(y[sample.rows] != y[sample.rows[0]])
 
 
 def constant_fit(sample: Sample, y: Array) -> Fit:
@@ -41,7 +40,7 @@ def constant_fit(sample: Sample, y: Array) -> Fit:
 
 
 def projection_on(sample: Sample, columns: Array) -> Projection:
-    return Projection(sample.x[:, columns], sample.shares)
+    return Projection(sample.x, sample.shares, columns)
 
 
 def least_squares(sample: Sample, y: Array, columns: Array) -> Fit:

@@ -1,6 +1,6 @@
 """One set of controls for every nuisance of a doubly robust estimate."""
 
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Iterable, Iterator, Sequence
 from dataclasses import replace
 
 import numpy as np
@@ -17,26 +17,27 @@ from causalhd.solvers.sample import Sample
 
 
 def capped_union(
-    select: Callable[[PlugIn], Sequence[Fit | GroupFit]], rule: PlugIn, kept: Array, smallest_arm: int
+    select: Callable[[PlugIn], Iterable[Fit | GroupFit]], rule: PlugIn, kept: Array, smallest_arm: int
 ) -> Array:
     """The union of some fits' columns, under heavier penalties while it is large for the smallest arm."""
-    while True:
-        union = np.unique(np.concatenate([np.flatnonzero(kept), *(fit.selected for fit in select(rule))]))
-        if len(union) - kept.sum() <= max(5, smallest_arm // 10) or rule.c > 1.2:
-            return union
-        rule = rule.heavier()
+    chosen, most = kept.copy(), np.count_nonzero(kept) + max(5, smallest_arm // 10)
+    for fit in select(rule):
+        chosen[fit.selected] = True
+        if np.count_nonzero(chosen) > most and rule.c <= 1.2:  # the remaining fits need not be made
+            return capped_union(select, rule.heavier(), kept, smallest_arm)
+    return chosen.nonzero()[0]
 
 
 def response_lassos(
     sample: Sample, arms: Sequence[Sample], y: Array, taken: Array | None, rule: PlugIn, kept: Array
-) -> list[Fit]:
-    """Plug-in lassos of y in each arm and on all rows, and of the treatment `taken` in an instrument's arms.
+) -> Iterator[Fit]:
+    """Plug-in lassos of y on all rows and in each arm, and of the treatment `taken` in an instrument's arms.
 
     The fit on all rows matters most: it has twice the data and sees a confounder through both its paths.
     """
-    fits = [plug_in_lasso(part, y, rule, logistic=is_binary(y), kept=kept) for part in (*arms, sample)]
+    yield from (plug_in_lasso(part, y, rule, logistic=is_binary(y), kept=kept) for part in (sample, *arms))
     # Take-up is selected for linearly, as in double selection, at a fraction of a logit's cost.
-    return fits + [plug_in_lasso(part, taken, rule, kept=kept) for part in arms if taken is not None]
+    yield from (plug_in_lasso(part, taken, rule, kept=kept) for part in arms if taken is not None)
 
 
 def assignment_lasso(design: Design, rule: PlugIn, arm: int = 1) -> Fit:
@@ -55,9 +56,9 @@ def union_of_controls(design: Design, rule: PlugIn) -> Array:
     modelled = [] if design.propensity is not None else [1] if count == 2 else range(count)
     taken = design.d if design.instrument else None
 
-    def select(rule: PlugIn) -> list[Fit]:
-        fits = response_lassos(whole_sample(design), arms, design.y, taken, rule, design.kept)
-        return fits + [assignment_lasso(design, rule, arm) for arm in modelled]
+    def select(rule: PlugIn) -> Iterator[Fit]:
+        yield from response_lassos(whole_sample(design), arms, design.y, taken, rule, design.kept)
+        yield from (assignment_lasso(design, rule, arm) for arm in modelled)
 
     smallest = min(arm.n for arm in arms)
     return design.shared(("union", rule), lambda: capped_union(select, rule, design.kept, smallest))

@@ -5,12 +5,11 @@ the error is too small. For any estimate w'y this lowers the imbalance of each o
 0.6 of its chance standard deviation, and leaves the balance of the fitted columns exact.
 """
 
-from dataclasses import dataclass
-
 import numpy as np
 
 from causalhd.arrays import Array
 from causalhd.solvers.engine import minimise
+from causalhd.solvers.losses import Squared
 from causalhd.solvers.newton import Newton
 from causalhd.solvers.penalty import Penalty
 from causalhd.solvers.quadratic import Quadratic
@@ -54,26 +53,6 @@ def _by_columns(sample: Sample, basis: Array, omitted: Array, explained: Array, 
     return sample.x @ coef - sample.mean @ coef - basis @ (explained @ coef[omitted])
 
 
-@dataclass(frozen=True)
-class _Excess:
-    """Half the square of the imbalance that is left beyond the allowance."""
-
-    pull: Array
-
-    def on(self, rows: Array) -> "_Excess":
-        return _Excess(self.pull[rows])
-
-    def start(self, shares: Array) -> float:
-        return 0.0
-
-    def at(self, index: Array) -> tuple[Array, Array, Array]:
-        excess = index - np.clip(index, self.pull - ALLOWED, self.pull + ALLOWED)
-        return excess**2 / 2, excess, (excess != 0).astype(float)
-
-    def unbounded(self, index: Array, shares: Array, coef: Array, penalty: Penalty) -> bool:
-        return False
-
-
 def _by_rows(sample: Sample, basis: Array, omitted: Array, explained: Array, scale: Array, pull: Array) -> Array:
     """The same Zb from the dual, which regresses the imbalances on the rows of Z."""
     root = np.sqrt(sample.shares[sample.rows] * sample.n)
@@ -82,7 +61,7 @@ def _by_rows(sample: Sample, basis: Array, omitted: Array, explained: Array, sca
         part = slice(start, start + 1024)
         columns = sample.x[:, omitted[part]] - sample.mean[omitted[part]] - basis @ explained[:, part]
         transposed[part] = (columns[sample.rows] * root[:, None] / scale[part]).T
-    problem = Newton(Sample(transposed), _Excess(pull), intercept=False)
+    problem = Newton(Sample(transposed), Squared(pull, ALLOWED), intercept=False)
     minimise(problem, Penalty(np.zeros(sample.n), RIDGE * sample.n / len(omitted)), _TOLERANCE / sample.n)
     change = np.zeros(len(basis))
     change[sample.rows] = problem.coef[:, 0] * sample.n / root

@@ -51,7 +51,7 @@ def cross_validate(
     problems = [problem_for(part, loss) for part in training]
     held = [np.flatnonzero((sample.shares > 0) & (part.shares == 0)) for part in training]
     sizes = np.array([sample.shares[rows].sum() for rows in held])
-    tests = [(rows, loss.on(rows), sample.shares[rows] / size) for rows, size in zip(held, sizes)]
+    tests = [(rows, sample.shares[rows] / size) for rows, size in zip(held, sizes)]
     means, errors, best = list[float](), list[float](), np.zeros(len(sample.x))
     for level in grid:
         try:
@@ -63,7 +63,7 @@ def cross_validate(
             break
         indices = [problem.index[rows] for problem, rows in zip(problems, held)]
         with np.errstate(over="ignore", invalid="ignore"):
-            losses = np.array([shares @ test.at(index)[0] for index, (_, test, shares) in zip(indices, tests)])
+            losses = np.array([shares @ loss.at(index, rows)[0] for index, (rows, shares) in zip(indices, tests)])
             means.append(np.nan_to_num(sizes @ losses, nan=np.inf, posinf=np.inf))
             errors.append(np.sqrt(sizes @ (losses - means[-1]) ** 2 / (len(losses) - 1)))
         behind = len(means) - 1 - int(np.argmin(means))

@@ -115,23 +115,41 @@ def _jump(
     return blocked < 0
 
 
+@kernel
+def _descend(
+    hessian: Array,
+    gradient: Array,
+    coef: Array,
+    levels: Array,
+    ridge: Array,
+    squared_l1: float,
+    tolerance: float,
+    work: Array,
+    active: Array,
+) -> None:
+    w = len(levels)
+    size, target = work[w, :w], work[w + 1, : len(coef) // w]
+    for _ in range(_ROUNDS):
+        if _sweep(hessian, gradient, coef, levels, ridge, squared_l1, tolerance, 30 + w // 6, size, target):
+            return
+        for _ in range(10 if len(coef) == w else 0):
+            if _jump(hessian, gradient, coef, levels, ridge, squared_l1, work, active):
+                break
+
+
 def descend(hessian: Array, gradient: Array, start: Array, penalty: Penalty, tolerance: float) -> Array:
     """Minimise g'(b - start) + (b - start)'H(b - start)/2 + penalty(b) over w x k coefficients.
 
     H is wk x wk, in the order of `start.ravel()`. The caller checks the optimality conditions.
     """
     w, k = start.shape
-    coef, slope, ridge = start.flatten(), gradient.flatten(), penalty.ridges
-    if not (penalty.squared_l1 or penalty.levels.any()):
-        coef -= solve_semidefinite(hessian, slope + ridge.repeat(k) * coef, ridge.repeat(k))
-        return coef.reshape(w, k)
-    state = np.ascontiguousarray(hessian), slope, coef, penalty.levels, ridge, float(penalty.squared_l1)
-    for _ in range(_ROUNDS):
-        if _sweep(*state, tolerance, 30 + w // 6, np.empty(w), np.empty(k)):
-            break
-        for _ in range(10 if k == 1 else 0):
-            if _jump(*state, np.empty((w + 2, w)), np.empty(w, dtype=np.intp)):
-                break
+    coef, slope = start.flatten(), gradient.flatten()
+    if penalty.squared_l1 or np.count_nonzero(penalty.levels):
+        work, active = np.empty((w + 2, max(w, k))), np.empty(w, dtype=np.intp)
+        _descend(np.ascontiguousarray(hessian), slope, coef, *penalty.terms, tolerance, work, active)
+    else:
+        ridge = penalty.ridge.repeat(k)
+        coef -= solve_semidefinite(hessian, slope + ridge * coef, ridge)
     return coef.reshape(w, k)
 
 
@@ -140,6 +158,7 @@ def solve_semidefinite(matrix: Array, vector: Array, diagonal: Array | float = 0
     if len(vector) == 0:
         return vector
     lifted = matrix.copy()
-    lifted.flat[:: len(lifted) + 1] += diagonal + _LIFT * matrix.diagonal().max() + 1e-300
+    entries = lifted.ravel()[:: len(lifted) + 1]
+    entries += diagonal + (_LIFT * entries[entries.argmax()] + 1e-300)
     _, solution, failed = dposv(lifted.T, vector, overwrite_a=True)
     return np.zeros_like(vector) if failed else solution  # no step, which the caller's check then reports

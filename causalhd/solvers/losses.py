@@ -1,83 +1,74 @@
 """Losses in a linear index, for `newton`. A loss holds its own data, one entry for each row of x."""
 
-from dataclasses import dataclass
-from typing import Protocol, Self
-
 import numpy as np
 
 from causalhd.arrays import Array
+from causalhd.solvers import curves
 from causalhd.solvers.distances import Distance, Entropy
 from causalhd.solvers.penalty import Penalty
-
-
-class Loss(Protocol):
-    def on(self, rows: Array) -> "Loss":
-        """The same loss on some of its rows."""
-
-    def start(self, shares: Array) -> float:
-        """The intercept of the fit with no columns, or a point near it where the loss is finite."""
-
-    def at(self, index: Array) -> tuple[Array, Array, Array]:
-        """Each row's loss and its first two derivatives in the index."""
-
-    def unbounded(self, index: Array, shares: Array, coef: Array, penalty: Penalty) -> bool:
-        """Whether this point proves that no minimum exists. `index` leaves out any offset."""
+from causalhd.solvers.sample import Sample
 
 
 def expit(index: Array) -> Array:
     return 1 / (1 + np.exp(-np.maximum(index, -700)))
 
 
-@dataclass(frozen=True)
-class _Response:
-    y: Array
+class Loss:
+    """One of `curves`, with its data."""
 
-    def on(self, rows: Array) -> Self:
-        return type(self)(self.y[rows])
+    def __init__(self, curve: int, own: Array, target: Array, low: float = 0.0, high: float = 0.0) -> None:
+        self.own, self.target = np.asarray(own, float, "C"), np.array(target, float)
+        self.terms = curve, self.own, self.target, float(low), float(high)  # as kernels take them
 
-    def unbounded(self, index: Array, shares: Array, coef: Array, penalty: Penalty) -> bool:
+    def at(self, index: Array, rows: Array | slice = slice(None)) -> Array:
+        """Each row's loss and its first two derivatives in the index; of some `rows`, given their index."""
+        (curve, own, target, low, high), out = self.terms, np.empty((3, len(index)))
+        curves.each_row(curve, own[rows], target[rows], low, high, np.ascontiguousarray(index), out)
+        return out
+
+    def start(self, shares: Array) -> float:
+        """The intercept of the fit with no columns, or a point near it where the loss is finite."""
+        raise NotImplementedError
+
+    def unbounded(self, sample: Sample, index: Array, coef: Array, penalty: Penalty) -> bool:
+        """Whether this point proves that no minimum exists. `index` leaves out any offset."""
         return False
 
 
-class Squared(_Response):
-    """(y - index)^2 / 2."""
+class Squared(Loss):
+    """(y - index)^2 / 2; with `slack`, of what the gap has beyond it."""
+
+    def __init__(self, y: Array, slack: float = 0.0) -> None:
+        super().__init__(curves.EXCESS, np.ones(len(y)), y, -slack, slack)
 
     def start(self, shares: Array) -> float:
-        return float(shares @ self.y)
-
-    def at(self, index: Array) -> tuple[Array, Array, Array]:
-        slope = index - self.y
-        return slope**2 / 2, slope, np.ones_like(slope)
+        return float(shares @ self.target)
 
 
-class Logistic(_Response):
+class Logistic(Loss):
     """log(1 + e^index) - y index."""
 
+    def __init__(self, y: Array) -> None:
+        super().__init__(curves.SOFTPLUS, np.ones(len(y)), y)
+
     def start(self, shares: Array) -> float:
-        return float(np.log((shares @ self.y) / (shares @ (1 - self.y))))
+        return float(np.log((shares @ self.target) / (shares @ (1 - self.target))))
 
-    def at(self, index: Array) -> tuple[Array, Array, Array]:
-        small = np.exp(-np.abs(index))
-        likelier = 1 / (1 + small)
-        value = np.maximum(index, 0) - np.log(likelier) - self.y * index
-        return value, np.copysign(likelier - 0.5, index) + (0.5 - self.y), small * likelier * likelier
-
-    def unbounded(self, index: Array, shares: Array, coef: Array, penalty: Penalty) -> bool:
-        return penalty.value(coef) == 0 and bool(((index > 0) == (self.y > 0)).all())
+    def unbounded(self, sample: Sample, index: Array, coef: Array, penalty: Penalty) -> bool:
+        return not curves.misclassifies(self.target, sample.rows, index) and penalty.value(coef) == 0
 
 
-class Poisson(_Response):
+class Poisson(Loss):
     """e^index - y index."""
 
+    def __init__(self, y: Array) -> None:
+        super().__init__(curves.EXPONENTIAL, np.ones(len(y)), y)
+
     def start(self, shares: Array) -> float:
-        return float(np.log(shares @ self.y))
-
-    def at(self, index: Array) -> tuple[Array, Array, Array]:
-        mean = np.exp(index)
-        return mean - self.y * index, mean - self.y, mean
+        return float(np.log(shares @ self.target))
 
 
-class Balancing:
+class Balancing(Loss):
     """|own| f*(sign(own) index) - target index: the dual of choosing weights v on the rows where own is not 0.
 
     The primal minimises E |own| f(v), with E (own v - target) = 0 and with each E (own v - target) x_j
@@ -85,12 +76,8 @@ class Balancing:
     """
 
     def __init__(self, distance: Distance, own: Array, target: Array) -> None:
-        self.distance, self.own, self.target = distance, own, target
-        self.rows = np.flatnonzero(own)
-        self._mass, self._sign = np.abs(own[self.rows]), np.sign(own[self.rows])
-
-    def on(self, rows: Array) -> "Balancing":
-        return Balancing(self.distance, self.own[rows], self.target[rows])
+        super().__init__(distance.conjugate, own, target, distance.low, distance.high)
+        self.distance, self.rows = distance, np.flatnonzero(own)
 
     def start(self, shares: Array) -> float:
         """Solves up v - down / v = wanted, which for the entropy is exact with rows of both signs."""
@@ -98,25 +85,16 @@ class Balancing:
         return self.distance.index_of(float((wanted + np.sqrt(wanted**2 + 4 * up * down)) / (2 * up)))
 
     def weights(self, index: Array) -> Array:
-        """v on `rows`."""
-        return self.distance.conjugate(self._sign * index[self.rows])[1]
+        """v on `rows`: the slope of f*."""
+        sign = np.sign(self.own[self.rows])
+        return sign * Balancing(self.distance, sign, np.zeros(len(sign))).at(index[self.rows])[1]
 
-    def at(self, index: Array) -> tuple[Array, Array, Array]:
-        conjugate, weight, bend = self.distance.conjugate(self._sign * index[self.rows])
-        value, slope, curvature = -self.target * index, -self.target, np.zeros(len(index))
-        value[self.rows] += self._mass * conjugate
-        slope[self.rows] += self._mass * self._sign * weight
-        curvature[self.rows] = self._mass * bend
-        return value, slope, curvature
-
-    def unbounded(self, index: Array, shares: Array, coef: Array, penalty: Penalty) -> bool:
+    def unbounded(self, sample: Sample, index: Array, coef: Array, penalty: Penalty) -> bool:
         """No weights of one sign reach a target whose index is beyond every row's by more than a lasso excuses."""
-        if self.distance.low < 0 or penalty.squared_l1 or np.any(penalty.ridge):
+        if self.distance.low < 0 or penalty.squared_l1 or np.count_nonzero(penalty.ridge):
             return False
-        edge = index[self.own > 0].max()
-        if index[self.own < 0].min(initial=edge) < edge:
-            return False
-        return bool((shares * self.target) @ (index - edge) > penalty.value(coef) + 1e-9)
+        gap = curves.beyond_reach(self.own, self.target, sample.rows, sample.shares, index)
+        return gap > 0 and gap > penalty.value(coef) + 1e-9
 
 
 class Calibrated(Balancing):

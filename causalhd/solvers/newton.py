@@ -1,17 +1,25 @@
 """Proximal Newton for any loss in a linear index."""
 
+import math
+from copy import copy
+from typing import cast
+
 import numpy as np
 
 from causalhd.arrays import Array
+from causalhd.compiled import kernel
 from causalhd.errors import ConvergenceError
 from causalhd.solvers import passes
+from causalhd.solvers.curves import row_loss
 from causalhd.solvers.descent import descend
+from causalhd.solvers.engine import TOLERANCE
 from causalhd.solvers.losses import Loss, Squared
-from causalhd.solvers.penalty import Penalty
+from causalhd.solvers.penalty import Penalty, cost, violations
 from causalhd.solvers.quadratic import LeastSquares
 from causalhd.solvers.sample import Sample
 
 _STEPS = 200
+_MANY_ENTERING = 10
 _CHEAP_HESSIAN = 16  # columns up to which a new Hessian costs less than another step
 _PROGRESS = 0.3  # a stale Hessian serves while each step cuts the violation to this share
 
@@ -30,26 +38,76 @@ class Unbounded(ConvergenceError):
 class _Curvature:
     """The Hessian at frozen row curvatures, with the intercept profiled out. It grows with the working set."""
 
-    def __init__(self, sample: Sample, weights: Array) -> None:
-        self._sample, self._weights = sample, weights
-        self._rows = np.flatnonzero(weights)
+    def __init__(self, x: Array, weights: Array, working: Array) -> None:
+        self._x, self._weights, self._rows = x, weights.copy(), weights.nonzero()[0]
         self.total = float(weights.sum())
-        self._slot = np.full(sample.p, -1)
-        self._columns, self._centre, self._matrix = np.empty(0, np.intp), np.empty(0), np.empty((0, 0))
+        self._columns, self._centre = working, self._means(working)
+        self._matrix = passes.products(x, working, self._centre, self._rows, weights[self._rows])
+
+    def _means(self, columns: Array) -> Array:
+        return passes.dots(self._x, columns, self._weights) / max(self.total, 1e-300)
 
     def on(self, working: Array) -> tuple[Array, Array]:
-        """The Hessian, and the curvature-weighted column means that it is centred on."""
-        new, known = working[self._slot[working] < 0], len(self._columns)
-        if len(new):
-            x, rows = self._sample.x, self._rows
-            self._slot[new] = np.arange(known, known + len(new))
+        """A copy of the Hessian, and the curvature-weighted column means that it is centred on."""
+        if working is self._columns:
+            return self._matrix.copy(), self._centre
+        slot, known = np.full(self._x.shape[1], -1), len(self._columns)
+        slot[self._columns] = np.arange(known)
+        if len(new := working[slot[working] < 0]):
+            slot[new] = np.arange(known, known + len(new))
             self._columns = np.concatenate([self._columns, new])
-            centre = passes.dots(x, new, self._weights) / max(self.total, 1e-300)
-            self._centre = np.concatenate([self._centre, centre])
-            added = passes.products(x, self._columns, self._centre, rows, self._weights[rows], known)
-            self._matrix = np.vstack([np.hstack([self._matrix, added[:, :known].T]), added]) if known else added
-        slots = self._slot[working]
+            self._centre = np.concatenate([self._centre, self._means(new)])
+            added = passes.products(self._x, self._columns, self._centre, self._rows, self._weights[self._rows], known)
+            self._matrix = np.vstack([np.hstack([self._matrix, added[:, :known].T]), added])
+        slots = slot[working]
         return self._matrix.take(slots, axis=0).take(slots, axis=1), self._centre[slots]
+
+
+@kernel
+def _evaluate(
+    loss: tuple[int, Array, Array, float, float], rows: Array, shares: Array, index: Array, derivatives: Array
+) -> tuple[float, float]:
+    """The mean loss and its slope in the intercept. Each row's two derivatives are stored, times its share."""
+    (curve, own, target, low, high), value, total = loss, 0.0, 0.0
+    for i in rows:
+        height, slope, bend = row_loss(curve, own[i], target[i], low, high, index[i])
+        derivatives[0, i], derivatives[1, i] = shares[i] * slope, shares[i] * bend
+        value += shares[i] * height
+        total += shares[i] * slope
+    return value, total
+
+
+@kernel
+def _search(
+    loss: tuple[int, Array, Array, float, float],
+    rows: Array,
+    shares: Array,
+    penalty: tuple[Array, Array, float],
+    start: tuple[Array, Array, float],
+    step: tuple[Array, Array, float],
+    coef: Array,
+    index: Array,
+    derivatives: Array,
+) -> tuple[float, float, float]:
+    """Halve a step until Armijo's rule holds; at worst to nothing. Returns its length and what `_evaluate` does.
+
+    `start` and `step` each hold coefficients, an index and the loss, the last to first order. The point
+    reached is written to `coef` and `index`.
+    """
+    levels, ridge, squared_l1 = penalty
+    before, length, gain = cost(start[0], levels, ridge, squared_l1), 1.0, 0.0
+    objective = start[2] + before + 1e-14 * (1 + abs(start[2]) + before)  # rounding hides the last gains
+    while True:
+        for j in range(len(coef)):
+            coef[j, 0] = start[0][j, 0] + length * step[0][j, 0]
+        for i in range(len(index)):
+            index[i] = start[1][i] + length * step[1][i]
+        after, (value, slope) = cost(coef, levels, ridge, squared_l1), _evaluate(loss, rows, shares, index, derivatives)
+        if length == 1:
+            gain = step[2] + after - before
+        if value + after <= objective + 1e-4 * length * gain or length == 0:
+            return length, value, slope
+        length = length / 2 if length > 1e-12 else 0.0
 
 
 class Newton:
@@ -58,84 +116,85 @@ class Newton:
     scale = 1.0
 
     def __init__(self, sample: Sample, loss: Loss, offset: Array | None = None, *, intercept: bool = True) -> None:
-        self.sample = sample
-        self._rows = slice(None) if sample.n == len(sample.x) else sample.rows
-        self._loss, self._shares = loss.on(sample.rows), sample.shares[sample.rows]
-        self._offset = 0.0 if offset is None else offset
-        self._has_intercept = intercept
-        self._curvature: _Curvature | None = None
+        self.sample, self._loss, self._offset, self._has_intercept = sample, loss, offset, intercept
         self.coef = np.zeros((sample.p, 1))
-        self.intercept = self._loss.start(self._shares) if intercept else 0.0
-        self._move_to(np.full(len(sample.x), self.intercept) + self._offset)
-        self.gradient = (self._slope @ sample.x)[:, None]
+        self.intercept = loss.start(sample.shares) if intercept else 0.0
+        self._start_at(np.empty(0, np.intp))
+        self.gradient = (self._derivatives[0] @ sample.x)[:, None]
 
-    def _spread(self, values: Array) -> Array:
-        """Weighted by the sample's shares, among all the rows of x."""
-        spread = np.zeros(len(self.index))
-        spread[self._rows] = self._shares * values
-        return spread
+    def _start_at(self, active: Array) -> None:
+        sample, self._curvature = self.sample, cast(_Curvature | None, None)
+        self.index = passes.combine(sample.x, active, self.coef[active, 0], self.intercept)
+        if self._offset is not None:
+            self.index += self._offset
+        self._derivatives = np.zeros((2, len(sample.x)))
+        self.value, slope = _evaluate(self._loss.terms, sample.rows, sample.shares, self.index, self._derivatives)
+        self._intercept_slope = slope * self._has_intercept
 
-    def _move_to(self, index: Array, ceiling: float = np.inf) -> bool:
-        """Take the new index unless its loss is above `ceiling` or not finite."""
-        with np.errstate(all="ignore"):
-            values, slope, curvature = self._loss.at(index[self._rows])
-            value = float(self._shares @ values)
-        if not value <= ceiling:
-            return False
-        self.index, self.value, self._row_curvature = index, value, curvature
-        self._slope = self._spread(slope)
-        self._intercept_slope = float(self._slope.sum()) * self._has_intercept
-        self.intercept_gradient = abs(self._intercept_slope)
-        return True
+    @property
+    def intercept_gradient(self) -> float:
+        return abs(self._intercept_slope)
+
+    def refitted(self, columns: Array) -> "Newton":
+        """A copy at the unpenalised minimum on some columns, reached from here. Its `gradient` is stale."""
+        free = copy(self)
+        free.coef = np.zeros(self.coef.shape)
+        free.coef[columns] = self.coef[columns]
+        free._start_at(columns)
+        free._iterate(columns, Penalty(np.zeros(len(columns))), free._gradient_on(columns), TOLERANCE, _STEPS)
+        return free
+
+    def _gradient_on(self, working: Array) -> Array:
+        return passes.dots(self.sample.x, working, self._derivatives[0]).reshape(-1, 1)
 
     def solve_on(self, working: Array, penalty: Penalty, tolerance: float) -> None:
-        x, gradient, previous = self.sample.x, self.gradient[working], np.inf
-        violations = penalty.violations(self.coef[working], gradient)
-        # When many columns are entering, more will follow, so one step on this set is enough.
-        entering = np.count_nonzero((violations > tolerance) & (self.coef[working, 0] == 0))
-        growing = entering >= 10 and len(working) < self.sample.p
-        for steps in range(_STEPS):
-            worst = violations.max(initial=self.intercept_gradient)
-            if worst <= tolerance * 0.9 or (growing and steps == 1):
-                self.gradient = (self._slope @ x)[:, None]
+        gradient, steps = self.gradient[working], _STEPS
+        if _MANY_ENTERING <= len(working) < self.sample.p:  # if many enter, more will follow, so one step is enough
+            coef = self.coef[working]
+            entering = np.count_nonzero((penalty.violations(coef, gradient) > tolerance) & (coef[:, 0] == 0))
+            steps = 1 if entering >= _MANY_ENTERING else _STEPS
+        self._iterate(working, penalty, gradient, tolerance, steps)
+        self.gradient = (self._derivatives[0] @ self.sample.x)[:, None]
+
+    def _iterate(self, working: Array, penalty: Penalty, gradient: Array, tolerance: float, steps: int) -> None:
+        coef, previous, violation = self.coef[working], np.inf, np.empty(len(working))
+        for taken in range(_STEPS):
+            worst = max(violations(coef, gradient, *penalty.terms, violation), self.intercept_gradient)
+            if worst <= tolerance * 0.9 or taken == steps:
                 return
             fresh = self._curvature is None or worst > _PROGRESS * previous or len(working) <= _CHEAP_HESSIAN
             if fresh:
-                self._curvature = _Curvature(self.sample, self._spread(self._row_curvature))
-            moved = self._step(working, penalty, gradient, worst)
-            index = (self.index - self._offset)[self._rows]
-            if (fresh and not moved) or self._loss.unbounded(index, self._shares, self.coef[working], penalty):
+                self._curvature = _Curvature(self.sample.x, self._derivatives[1], working)
+            coef, moved = self._step(working, coef, penalty, gradient, worst)
+            index = self.index if self._offset is None else self.index - self._offset
+            if (fresh and not moved) or self._loss.unbounded(self.sample, index, coef, penalty):
                 break
-            gradient, previous = passes.dots(x, working, self._slope)[:, None], worst
-            violations = penalty.violations(self.coef[working], gradient)
+            gradient, previous = self._gradient_on(working), worst
         raise Unbounded(self.coef[:, 0].copy())
 
-    def _step(self, working: Array, penalty: Penalty, gradient: Array, worst: float) -> bool:
-        """Minimise the quadratic model, then halve the step until Armijo's rule holds."""
+    def _step(
+        self, working: Array, start: Array, penalty: Penalty, gradient: Array, worst: float
+    ) -> tuple[Array, bool]:
+        """Minimise the quadratic model, and go as far towards that point as pays."""
         assert self._curvature is not None
-        hessian, centre = self._curvature.on(working)
+        sample, (hessian, centre) = self.sample, self._curvature.on(working)
         if not self._has_intercept:
             hessian += self._curvature.total * np.outer(centre, centre)
-        damping = 1e-13 + 1e-3 * min(worst, 1)
-        hessian.flat[:: len(working) + 1] += damping
-        start, profiled = self.coef[working], gradient - self._intercept_slope * centre[:, None]
-        target = descend(hessian, profiled, start, penalty, 0.01 * worst * min(1, np.sqrt(worst)))
-        step = (target - start)[:, 0]
-        lift = -(self._intercept_slope / (self._curvature.total + damping) + centre @ step) * self._has_intercept
-        direction = passes.combine(self.sample.x, working, step, lift)
-        cost = penalty.value(start)
-        gain = gradient[:, 0] @ step + self._intercept_slope * lift + penalty.value(target) - cost
-        objective = self.value + cost + 1e-14 * (1 + abs(self.value) + cost)  # rounding hides the last gains
-        for halvings in range(40):
-            length = 0.5**halvings
-            coef = start + length * (target - start) if halvings else target
-            if self._move_to(self.index + length * direction, objective + 1e-4 * length * gain - penalty.value(coef)):
-                self.coef[working] = coef
-                self.intercept += length * lift
-                return True
-        return False
+        damping, pull = 1e-13 + 1e-3 * min(worst, 1), self._intercept_slope
+        hessian.ravel()[:: len(working) + 1] += damping
+        profiled = gradient - pull * centre[:, None]
+        step = descend(hessian, profiled, start, penalty, 0.01 * worst * min(1, math.sqrt(worst))) - start
+        flat = step.ravel()
+        lift = -(pull / (self._curvature.total + damping) + centre.dot(flat)) * self._has_intercept
+        change = step, passes.combine(sample.x, working, flat, lift), gradient.ravel().dot(flat) + pull * lift
+        problem = self._loss.terms, sample.rows, sample.shares, penalty.terms
+        here, coef, index = (start, self.index, self.value), np.empty(start.shape), np.empty(len(self.index))
+        length, self.value, slope = _search(*problem, here, change, coef, index, self._derivatives)
+        self.coef[working], self.index, self._intercept_slope = coef, index, slope * self._has_intercept
+        self.intercept += length * lift
+        return coef, length > 0
 
 
 def problem_for(sample: Sample, loss: Loss) -> LeastSquares | Newton:
     """The problem of minimising a loss on a sample."""
-    return LeastSquares(sample, loss.y) if isinstance(loss, Squared) else Newton(sample, loss)
+    return LeastSquares(sample, loss.target) if isinstance(loss, Squared) else Newton(sample, loss)

@@ -1,11 +1,14 @@
 """Passes over a column-major matrix that copy none of it, or one small block at a time."""
 
+from collections.abc import Iterator
+
 import numpy as np
 
 from causalhd.arrays import Array
 from causalhd.compiled import kernel
 
-_BLOCK = 2**19  # cells gathered at a time
+_BLOCK = 2**18  # cells gathered at a time
+_CACHED = 2**14  # rows of a vector that stay in the cache while every column meets them
 
 
 def _by_column(x: Array) -> Array:
@@ -14,49 +17,57 @@ def _by_column(x: Array) -> Array:
 
 
 @kernel
-def _combine(x: Array, columns: Array, coef: Array, out: Array) -> None:
-    for k in range(len(columns)):
-        column, b = x[columns[k]], coef[k]
-        if b != 0:
-            for i in range(len(out)):
-                out[i] += b * column[i]
+def _combine(x: Array, columns: Array, coef: Array, intercept: float, out: Array) -> None:
+    for start in range(0, len(out), _CACHED):
+        part = out[start : start + _CACHED]
+        for i in range(len(part)):
+            part[i] = intercept
+        for k in range(len(columns)):
+            column, b = x[columns[k], start : start + _CACHED], coef[k]
+            if b != 0:
+                for i in range(len(part)):
+                    part[i] += b * column[i]
 
 
 def combine(x: Array, columns: Array, coef: Array, intercept: float = 0.0) -> Array:
     """`intercept + x[:, columns] @ coef`."""
-    out = np.full(len(x), float(intercept))
-    _combine(_by_column(x), columns, np.ascontiguousarray(coef), out)
+    out = np.empty(len(x))
+    _combine(_by_column(x), columns, np.ascontiguousarray(coef), float(intercept), out)
     return out
 
 
 @kernel
 def _dots(x: Array, columns: Array, vector: Array, out: Array) -> None:
-    for k in range(len(columns)):
-        column, total = x[columns[k]], 0.0
-        for i in range(len(vector)):
-            total += column[i] * vector[i]
-        out[k] = total
+    for start in range(0, len(vector), _CACHED):
+        part = vector[start : start + _CACHED]
+        for k in range(len(columns)):
+            column, total = x[columns[k], start : start + _CACHED], 0.0
+            for i in range(len(part)):
+                total += column[i] * part[i]
+            out[k] += total
 
 
 def dots(x: Array, columns: Array, vector: Array) -> Array:
     """`x[:, columns].T @ vector`."""
-    out = np.empty(len(columns))
+    out = np.zeros(len(columns))
     _dots(_by_column(x), columns, vector, out)
     return out
 
 
 @kernel
 def _squares(x: Array, centre: Array, weights: Array, out: Array) -> None:
-    for j in range(len(x)):
-        column, mean, total = x[j], centre[j], 0.0
-        for i in range(len(weights)):
-            total += weights[i] * (column[i] - mean) * (column[i] - mean)
-        out[j] = total
+    for start in range(0, len(weights), _CACHED):
+        part = weights[start : start + _CACHED]
+        for j in range(len(x)):
+            column, mean, total = x[j, start : start + _CACHED], centre[j], 0.0
+            for i in range(len(part)):
+                total += part[i] * (column[i] - mean) * (column[i] - mean)
+            out[j] += total
 
 
 def centred_squares(x: Array, centre: Array, weights: Array) -> Array:
     """`weights @ (x - centre)**2`."""
-    out = np.empty(x.shape[1])
+    out = np.zeros(x.shape[1])
     _squares(_by_column(x), centre, weights, out)
     return out
 
@@ -88,16 +99,29 @@ def _gather(x: Array, columns: Array, centre: Array, rows: Array, root: Array, o
             target[i] = (column[rows[i]] - mean) * root[i]
 
 
+def _blocks(x: Array, columns: Array, centre: Array, rows: Array, root: Array) -> Iterator[tuple[slice, Array]]:
+    """`(x[rows][:, columns] - centre).T * root`, a few rows at a time, each block in the memory of the last."""
+    step, positions = max(1024, _BLOCK // max(len(columns), 1)), rows.view(np.uintp)  # unsigned: no wrap-around check
+    room = np.empty(len(columns) * min(step, len(rows)))
+    for start in range(0, len(rows), step):
+        part = slice(start, start + step)
+        count = min(step, len(rows) - start)
+        block = room[: len(columns) * count].reshape(len(columns), count)
+        _gather(_by_column(x), columns, centre, positions[part], root[part], block)
+        yield part, block
+
+
 def products(x: Array, columns: Array, centre: Array, rows: Array, weights: Array, known: int = 0) -> Array:
     """Weighted cross-products of `x[rows][:, columns] - centre`, less the first `known` rows of that matrix."""
     total = np.zeros((len(columns) - known, len(columns)))
-    step = max(1024, _BLOCK // max(len(columns), 1))
-    if not weights.all():
+    if np.count_nonzero(weights) < len(weights):
         rows, weights = rows[weights > 0], weights[weights > 0]
-    root, positions = np.sqrt(weights), rows.view(np.uintp)  # unsigned indices need no wrap-around check
-    for start in range(0, len(rows), step):
-        part = positions[start : start + step]
-        block = np.empty((len(columns), len(part)))
-        _gather(_by_column(x), columns, centre, part, root[start : start + step], block)
+    for _, block in _blocks(x, columns, centre, rows, np.sqrt(weights)):
         total += block[known:] @ block.T
     return total
+
+
+def transform(x: Array, columns: Array, centre: Array, matrix: Array, out: Array) -> None:
+    """`out[:] = (x[:, columns] - centre) @ matrix`. `out` may be those columns."""
+    for part, block in _blocks(x, columns, centre, np.arange(len(x)), np.ones(len(x))):
+        np.matmul(matrix.T, block, out=out[part].T)

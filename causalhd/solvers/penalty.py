@@ -1,15 +1,11 @@
 """The penalties of the engine."""
 
-from dataclasses import dataclass
-from functools import cached_property
-
 import numpy as np
 
 from causalhd.arrays import Array
 from causalhd.compiled import kernel
 
 
-@dataclass(frozen=True)
 class Penalty:
     """sum_j levels_j |b_j| + squared_l1 (sum_j |b_j|)^2 / 2 + sum_j ridge_j |b_j|^2 / 2.
 
@@ -17,38 +13,50 @@ class Penalty:
     A level of 0 leaves a row free, and an infinite one holds it at zero.
     """
 
-    levels: Array
-    ridge: Array | float = 0.0
-    squared_l1: float = 0.0
+    def __init__(self, levels: Array, ridge: Array | float = 0.0, squared_l1: float = 0.0) -> None:
+        self.levels, self.squared_l1 = levels, float(squared_l1)
+        self.ridge = ridge if isinstance(ridge, np.ndarray) else np.zeros(len(levels)) + ridge
+        self.terms = self.levels, self.ridge, self.squared_l1  # as kernels take them
 
     def on(self, rows: Array) -> "Penalty":
         """The penalty on a working set that holds every non-zero row."""
-        return Penalty(self.levels[rows], self.ridges[rows], self.squared_l1)
+        return Penalty(self.levels[rows], self.ridge[rows], self.squared_l1)
 
     def value(self, coef: Array) -> float:
-        size = lengths(coef)
-        return float((self.levels + self.ridge * size / 2) @ size + self.squared_l1 * size.sum() ** 2 / 2)
+        return cost(np.ascontiguousarray(coef), *self.terms)
 
     def violations(self, coef: Array, gradient: Array) -> Array:
         """How far each row is from its optimality (KKT) condition; negative for a zero row with slack."""
-        violation = np.empty(len(coef))
-        coef, gradient = np.ascontiguousarray(coef), np.ascontiguousarray(gradient)
-        _violations(coef, gradient, self.levels, self.ridges, float(self.squared_l1), violation)
-        return violation
-
-    @cached_property
-    def ridges(self) -> Array:
-        return self.ridge if isinstance(self.ridge, np.ndarray) else np.zeros(len(self.levels)) + self.ridge
+        out = np.empty(len(coef))
+        violations(np.ascontiguousarray(coef), np.ascontiguousarray(gradient), *self.terms, out)
+        return out
 
 
 @kernel
-def _violations(coef: Array, gradient: Array, levels: Array, ridge: Array, squared_l1: float, out: Array) -> None:
-    total = 0.0
+def length(rows: Array, j: int) -> float:
+    square = 0.0
+    for a in range(rows.shape[1]):
+        square += rows[j, a] * rows[j, a]
+    return np.sqrt(square)
+
+
+@kernel
+def cost(coef: Array, levels: Array, ridge: Array, squared_l1: float) -> float:
+    value = total = 0.0
+    for j in range(len(levels)):
+        size = length(coef, j)
+        if size > 0:
+            value += (levels[j] + ridge[j] * size / 2) * size
+            total += size
+    return value + squared_l1 * total * total / 2
+
+
+@kernel
+def violations(coef: Array, gradient: Array, levels: Array, ridge: Array, squared_l1: float, out: Array) -> float:
+    """Fills `out`, and returns the worst; infinite if any is undefined."""
+    total = worst = 0.0
     for j in range(len(out)):
-        square = 0.0
-        for a in range(coef.shape[1]):
-            square += coef[j, a] * coef[j, a]
-        out[j] = np.sqrt(square)
+        out[j] = length(coef, j)
         total += out[j]
     for j in range(len(out)):
         size, threshold, square = out[j], levels[j] + squared_l1 * total, 0.0
@@ -57,7 +65,10 @@ def _violations(coef: Array, gradient: Array, levels: Array, ridge: Array, squar
             slope = gradient[j, a] + pull * coef[j, a]
             square += slope * slope
         out[j] = np.sqrt(square) if size > 0 else np.sqrt(square) - threshold
+        if not out[j] <= worst:
+            worst = out[j] if out[j] == out[j] else np.inf
+    return worst
 
 
 def lengths(rows: Array) -> Array:
-    return np.abs(rows[:, 0]) if rows.shape[1] == 1 else np.sqrt(np.einsum("jk,jk->j", rows, rows))
+    return np.sqrt(np.einsum("jk,jk->j", rows, rows))

@@ -5,39 +5,40 @@ from functools import cached_property
 import numpy as np
 
 from causalhd.arrays import Array
+from causalhd.solvers import passes
 
 MOST_LEVERAGE = 0.9
 _ALIASED = 1e-12  # an eigenvalue of the correlation matrix below this share of the largest counts as zero
 
 
 class Projection:
-    """Weighted least squares on an intercept and `columns`, fitted where `weights` is positive.
+    """Weighted least squares on an intercept and some `columns` of x, by default all, fitted where `weights` is positive.
 
     Aliased directions are left out symmetrically, so no answer depends on which column is "the extra
     one". Vectors have an entry for every row, fitted or not.
     """
 
-    def __init__(self, columns: Array, weights: Array) -> None:
-        self.shares = weights / weights.sum()
-        self._centre = self.shares @ columns
-        centred = columns - self._centre
-        rooted = centred * np.sqrt(self.shares)[:, None]
-        covariance = rooted.T @ rooted
+    def __init__(self, x: Array, weights: Array, columns: Array | None = None) -> None:
+        x, columns = np.require(x, float, "FW"), np.arange(x.shape[1]) if columns is None else columns
+        self.shares, rows = weights / weights.sum(), weights.nonzero()[0]
+        self._centre = passes.dots(x, columns, self.shares)
+        covariance = passes.products(x, columns, self._centre, rows, self.shares[rows])
         variance = covariance.diagonal()
         varies = variance > 1e-22 * self._centre**2 + 1e-280
-        unit = varies / np.sqrt(np.where(varies, variance, 1))
-        values, vectors = np.linalg.eigh(covariance * np.outer(unit, unit))
-        real = values > _ALIASED * values.max(initial=1)
-        self._whiten = unit[:, None] * vectors[:, real] / np.sqrt(values[real])
-        self._null = np.where(varies, unit, 1)[:, None] * vectors[:, ~real]
-        if values[real].min(initial=1) < 1e-5:  # a second pass restores what squaring the columns lost
-            rooted = rooted @ self._whiten
-            self._whiten = self._whiten @ np.linalg.inv(np.linalg.cholesky(rooted.T @ rooted)).T
-        del rooted
-        self.rank = 1 + self._whiten.shape[1]
-        self.basis = np.empty((len(columns), self.rank), order="F")  # orthonormal under the weights
+        scale = 1 / np.sqrt(np.where(varies, variance, 1))[:, None]
+        unit = scale * varies[:, None]
+        values, vectors = np.linalg.eigh(covariance * unit * unit.T)
+        aliased = values.searchsorted(_ALIASED * max([1, *values[-1:]]), "right")
+        self._whiten, self._null = unit * vectors[:, aliased:] / np.sqrt(values[aliased:]), scale * vectors[:, :aliased]
+        self.rank = 1 + len(values) - int(aliased)
+        self.basis = np.empty((len(x), self.rank), order="F")  # orthonormal under the weights
         self.basis[:, 0] = 1
-        np.matmul(self._whiten.T, centred.T, out=self.basis[:, 1:].T)
+        passes.transform(x, columns, self._centre, self._whiten, self.basis[:, 1:])
+        if self.rank > 1 and values[aliased] < 1e-5:  # a second pass restores what squaring the columns lost
+            slopes = self.basis, np.arange(1, self.rank), np.zeros(self.rank - 1)
+            again = np.linalg.inv(np.linalg.cholesky(passes.products(*slopes, rows, self.shares[rows]))).T
+            self._whiten = self._whiten @ again
+            passes.transform(*slopes, again, self.basis[:, 1:])
 
     def fitted(self, y: Array) -> Array:
         mean = self.shares @ y

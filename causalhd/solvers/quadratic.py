@@ -1,6 +1,7 @@
 """Quadratic problems, solved from rows of the Hessian with no pass over the data."""
 
 from collections.abc import Callable
+from copy import copy
 
 import numpy as np
 
@@ -31,7 +32,7 @@ class Quadratic:
         hessian = rows.take(working, axis=1) if k == 1 else np.kron(rows[:, working], np.eye(k))
         coef = descend(hessian, self.gradient[working], self.coef[working], penalty, tolerance / 10)
         self.coef[working] = coef
-        self.gradient = rows.T @ coef - self._linear
+        self.gradient = rows.T.dot(coef) - self._linear
 
 
 class LeastSquares(Quadratic):
@@ -42,9 +43,16 @@ class LeastSquares(Quadratic):
         self.sample = sample
         self._mean = float(sample.shares @ y)
 
+    def refitted(self, columns: Array) -> "LeastSquares":
+        """A copy at the unpenalised minimum on some columns."""
+        free = copy(self)
+        free.coef, free.gradient = np.zeros(self.coef.shape), -self._linear
+        free.solve_on(columns, Penalty(np.zeros(len(columns))), 0.0)
+        return free
+
     @property
     def intercept(self) -> float:
-        return self._mean - float(self.sample.mean @ self.coef[:, 0])
+        return self._mean - float(self.sample.mean.dot(self.coef[:, 0]))
 
     @property
     def index(self) -> Array:

@@ -1,5 +1,6 @@
 """Weighted rows of one matrix, with their covariances cached."""
 
+import math
 from collections.abc import Sequence
 from functools import cached_property
 
@@ -21,7 +22,7 @@ class Sample:
     ) -> None:
         self.x = np.require(x, float, ["F", "W"])
         weights = np.ones(len(x)) if weights is None else weights
-        self.rows = np.flatnonzero(weights)
+        self.rows = weights.nonzero()[0]
         self.n, self.p = len(self.rows), x.shape[1]
         self.shares = weights / weights.sum()  # `shares @ v` is the sample's mean of v
         self.clusters = clusters
@@ -48,11 +49,12 @@ class Sample:
         return np.sqrt(np.where(variance > 1e-13 * (1 + self.mean**2), variance, 0.0))
 
     def centred(self, values: Array) -> Array:
-        return values - self.shares @ values
+        return values - self.shares.dot(values)
 
     def spread(self, values: Array) -> float:
         """The standard deviation of a vector."""
-        return float(np.sqrt(self.shares @ self.centred(values) ** 2))
+        centred = self.centred(values)
+        return math.sqrt(self.shares.dot(centred * centred))
 
     def cross(self, values: Array) -> Array:
         """The covariance of each column with a vector (p), or with each column of a matrix (k x p)."""
@@ -68,7 +70,7 @@ class Sample:
     def covariances(self, columns: Array) -> Array:
         """Rows of the covariance matrix. Each is computed once, in a batch with the others asked for."""
         new = columns[self._slot[columns] < 0] if self._cached < self.p else columns[:0]
-        if len(new) and self._whole_is_small and (self._eager or 4 * (self._cached + len(new)) > self.p):
+        if len(new) and self._whole_is_small and (self._eager or 4 * (self._cached + len(new) + 15) > self.p):
             self.whole_covariance()
         elif len(new):
             if self._cached + len(new) > len(self._cache):

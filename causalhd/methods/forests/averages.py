@@ -5,6 +5,7 @@ weights are topped up, as in `lasso_aipw`. Out-of-bag fits are shrunken, and wit
 product of their errors is otherwise not small.
 """
 
+from collections.abc import Iterator
 from dataclasses import dataclass, replace
 from functools import cached_property
 
@@ -52,9 +53,9 @@ class Averages:
         sample = whole_sample(design)
         roles = [design.d, part.columns[:, 0]][: 1 + bool(design.instrument)]
 
-        def select(rule: PlugIn) -> list[Fit]:
-            fits = response_lassos(sample, [], design.y, None, rule, design.kept)
-            return fits + [plug_in_lasso(sample, values, rule, kept=design.kept) for values in roles]
+        def select(rule: PlugIn) -> Iterator[Fit]:
+            yield from response_lassos(sample, [], design.y, None, rule, design.kept)
+            yield from (plug_in_lasso(sample, values, rule, kept=design.kept) for values in roles)
 
         return capped_union(select, rule, design.kept, sample.n)
 

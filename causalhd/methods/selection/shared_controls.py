@@ -1,5 +1,6 @@
 """The lasso nuisances of `dml` for one fold, all refitted on one set of controls."""
 
+from collections.abc import Iterator
 from dataclasses import dataclass
 
 import numpy as np
@@ -24,9 +25,9 @@ class OnSharedControls:
         nuisances, whole = self.models.nuisances, split.training
         samples = [whole if own.rows is None else split.within(own.rows).training for own in nuisances]
 
-        def select(rule: PlugIn) -> list[Fit]:
-            fits = zip([*samples, whole], [*nuisances, nuisances[0]])  # the outcome over all arms too
-            return [plug_in_lasso(sample, own.y, rule, logistic=own.binary, kept=self.kept) for sample, own in fits]
+        def select(rule: PlugIn) -> Iterator[Fit]:
+            fits = zip([whole, *samples], [nuisances[0], *nuisances])  # the outcome over all arms too
+            return (plug_in_lasso(sample, own.y, rule, logistic=own.binary, kept=self.kept) for sample, own in fits)
 
         union = capped_union(select, self.rule, self.kept, np.bincount(self.models.arms.arm[whole.rows]).min())
         fits = [refit(sample, own.y, union, own.binary) for sample, own in zip(samples, nuisances)]
