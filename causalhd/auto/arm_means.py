@@ -1,90 +1,69 @@
 """From the terms found to the mean of each arm: exact weights, topped up, and applied to a response."""
 
-from dataclasses import dataclass, replace
+from dataclasses import dataclass
 
 import numpy as np
 
 from causalhd.arrays import Array
 from causalhd.auto.models import Terms
-from causalhd.design.columns import standardise
 from causalhd.inference.estimate import Estimate
-from causalhd.learners.samples import whole_sample
-from causalhd.learners.search.search import ridge_logit
-from causalhd.learners.search.terms import Term
+from causalhd.learners.search.columns import TermSample
+from causalhd.learners.search.terms import Term, raw
 from causalhd.scores.checks import require_room
 from causalhd.scores.doubly_robust import riesz
 from causalhd.scores.propensity import Arms, inverse_probability
 from causalhd.scores.top_up import top_up
 from causalhd.solvers.losses import expit
 from causalhd.solvers.projection import Projection
-from causalhd.solvers.sample import Sample
 
 MOST_GROWTH = 1.05  # of the weights' length in the top-up
 
 
 @dataclass(frozen=True)
 class ArmMeans:
-    """Each arm's mean as `weights @ response`: one regression for all arms, and inverse probability weights."""
+    """Each arm's mean of some responses, as `weights.T @ response`."""
 
-    terms: Terms
-    arms: Arms
-    regressors: Array  # as if every arm factor were 1
-    applies: Array  # arms x regressors: which are on in each arm
-    projection: Projection
+    means: list[Estimate]
+    weights: Array  # n x arms
     probability: Array
     inverse: Array
-    weights: Array  # n x arms
-    clip: float | None
     notes: list[str]
 
-    @classmethod
-    def of(cls, terms: Terms, arms: Arms, clip: float | None) -> "ArmMeans":
-        models, design, controls = terms.models, terms.models.design, terms.controls()
-        varying: list[Term] = [
-            (models.columns.plain(j),) for j in range(models.columns.first_arm, models.columns.count)
-        ]
-        varying += terms.modifiers
-        regressors = np.hstack([models.columns.matrix(models.columns.without_arms(varying)), controls])
-        applies = np.hstack([_applies(terms, varying, arms), np.ones((arms.count, controls.shape[1]), dtype=bool)])
-        projection = Projection(regressors * applies[arms.arm], design.weights)
-        require_room(design, projection.rank, design.n, "the sample")
 
-        probability = _probabilities(terms, controls)
-        weighting = inverse_probability(arms, probability, clip)
-        inverse, target = arms.normalised(weighting.weights), arms.target_shares
-        average, weights = target @ regressors, np.empty((design.n, arms.count))
-        for k in range(arms.count):
-            own = inverse * (arms.arm == k)
-            weights[:, k] = projection.weights_for(own, average * applies[k])
-        return cls(terms, arms, regressors, applies, projection, probability, inverse, weights, clip, weighting.notes)
+def arm_means(terms: Terms, arms: Arms, responses: list[Array], clip: float | None, top_up: bool = False) -> ArmMeans:
+    """Inverse probability weights, made exact for one regression that serves all arms."""
+    design, columns, target = terms.models.design, terms.models.columns, arms.target_shares
+    probability = _probabilities(terms)
+    weighting = inverse_probability(arms, probability, clip)
+    regressors = [*terms.models.arm_terms, *terms.modifiers, *terms.controls]
+    projection, applies = columns.projection(regressors), _applies(terms, regressors, arms)
+    require_room(design, projection.rank, design.n, "the sample")
+    inverse, bare = arms.normalised(weighting.weights), columns.without_arms(regressors)
+    wanted = columns.totals(bare, target) * applies
+    weights = np.column_stack([projection.weights_for(inverse * (arms.arm == k), own) for k, own in enumerate(wanted)])
+    weights = _topped_up(terms, arms, projection, weights) if top_up else weights
+    means = []
+    for y in responses:
+        intercept, slopes = projection.coefficients(y)
+        fitted = intercept + columns.combine(bare, (applies * slopes).T)
+        deleted = projection.deleted(projection.residual(y), design.clusters)
+        influence = design.n * (weights * deleted[:, None] + target[:, None] * (fitted - target @ fitted))
+        parts = riesz(arms, y, dict(enumerate(fitted.T)), probability[:, 1], clip) if arms.count == 2 else None
+        levels = y.mean() + (y - y.mean()) @ weights
+        means.append(Estimate(levels, influence, slope=design.n * target, jackknifed=True, riesz=parts))
+    return ArmMeans(means, weights, probability, inverse, weighting.notes)
 
-    def topped_up(self) -> "ArmMeans":
-        """Each arm against the average arm, which leaves the contrasts free of the reference arm."""
-        design, columns, terms = self.terms.models.design, self.terms.models.columns, self.terms.near_misses()
-        common, applies = self.weights.mean(axis=1, keepdims=True), _applies(self.terms, terms, self.arms)
-        own = (self.weights - common)[:, : 1 if self.arms.count == 2 else None]  # of two, one mirrors the other
-        pool = np.asfortranarray(np.hstack([design.x, columns.matrix(terms)]))
-        imbalance = own.T @ pool
-        wanted = self.arms.target_shares @ columns.matrix(columns.without_arms(terms))
-        imbalance[:, design.p :] -= (applies - applies.mean(axis=0))[: len(imbalance)] * wanted
-        scale = standardise(pool, design.weights).scale
-        sample, imbalance = Sample(pool, design.weights), imbalance / np.where(scale > 0, scale, np.inf)
-        moved = [_shortened(w, top_up(sample, self.projection.basis, w, gap)) for w, gap in zip(own.T, imbalance)]
-        return replace(self, weights=common + np.column_stack(moved if len(moved) > 1 else [moved[0], -moved[0]]))
 
-    def estimate(self, y: Array) -> Estimate:
-        design, target = self.terms.models.design, self.arms.target_shares
-        intercept, slopes = self.projection.coefficients(y)
-        fitted, residual = intercept + self.regressors @ (self.applies * slopes).T, self.projection.residual(y)
-        deleted = self.projection.deleted(residual, design.clusters)
-        influence = self.weights * deleted[:, None] + target[:, None] * (fitted - target @ fitted)
-        means = y.mean() + (y - y.mean()) @ self.weights
-        estimate = Estimate(means, design.n * influence, slope=design.n * target, jackknifed=True)
-        if self.arms.count > 2:
-            return estimate
-        return replace(
-            estimate, riesz=riesz(self.arms, y, dict(enumerate(fitted.T)), self.probability[:, 1], self.clip)
-        )
+def _topped_up(terms: Terms, arms: Arms, projection: Projection, weights: Array) -> Array:
+    """Each arm against the average arm, which leaves the contrasts free of the reference arm."""
+    columns, common = terms.models.columns, weights.mean(axis=1, keepdims=True)
+    pool = [*raw(range(columns.p)), *terms.near_misses()]
+    sample, applies = TermSample(columns, pool), _applies(terms, pool, arms)
+    own = (weights - common)[:, : 1 if arms.count == 2 else None]  # of two, one mirrors the other
+    wanted = columns.totals(columns.without_arms(pool), arms.target_shares) * (applies - applies.mean(axis=0))
+    imbalance = (columns.totals(pool, own) - wanted[: own.shape[1]]) * sample.unit
+    moved = [_shortened(w, top_up(sample, [projection], w, gap)) for w, gap in zip(own.T, imbalance)]
+    return common + np.column_stack(moved if len(moved) > 1 else [moved[0], -moved[0]])
 
 
 def _applies(terms: Terms, varying: list[Term], arms: Arms) -> Array:
@@ -94,11 +73,11 @@ def _applies(terms: Terms, varying: list[Term], arms: Arms) -> Array:
     )
 
 
-def _probabilities(terms: Terms, controls: Array) -> Array:
+def _probabilities(terms: Terms) -> Array:
     design, indicated = terms.models.design, terms.models.indicated
     if design.propensity is not None:
         return np.column_stack([1 - design.propensity, design.propensity])
-    chances = [expit(ridge_logit(whole_sample(design), search.y, controls)) for search in terms.models.assignments]
+    chances = [expit(search.index(terms.shared)) for search in terms.models.assignments]
     if len(chances) == 1:
         return np.column_stack([1 - chances[0], chances[0]][:: 1 if indicated[0] else -1])
     return (np.column_stack(chances) / np.sum(chances, axis=0)[:, None])[:, np.argsort(indicated)]

@@ -4,8 +4,7 @@ from dataclasses import replace
 
 import numpy as np
 
-from causalhd.arrays import Array
-from causalhd.auto.arm_means import ArmMeans
+from causalhd.auto.arm_means import arm_means
 from causalhd.auto.models import Models, Terms
 from causalhd.auto.naming import describe
 from causalhd.design import Design
@@ -20,7 +19,6 @@ from causalhd.scores.doubly_robust import contrasts
 from causalhd.scores.instrument import instrumented
 from causalhd.scores.propensity import Arms
 from causalhd.scores.reporting import with_selection
-from causalhd.solvers.projection import Projection
 
 
 @register(
@@ -92,16 +90,12 @@ def _extrapolated(estimate: Estimate, without_weak_terms: Estimate) -> Estimate:
 def _from_arm_means(terms: Terms, estimand: str, clip: float | None, small_sample: bool) -> Estimate:
     design = terms.models.design
     arms = Arms.of(design, estimand)
-    fit = ArmMeans.of(terms, arms, clip)
-    moved, plain = fit.topped_up(), ArmMeans.of(terms.pruned(), arms, clip)
-
-    def effect_on(y: Array) -> Estimate:
-        return contrasts(_extrapolated(moved.estimate(y), plain.estimate(y)))
-
-    effect = effect_on(design.y)
+    responses = [design.y, design.d] if design.instrument else [design.y]
+    plain, fit = arm_means(terms.pruned(), arms, responses, clip), arm_means(terms, arms, responses, clip, top_up=True)
+    effect, *first_stage = (contrasts(_extrapolated(*pair)) for pair in zip(fit.means, plain.means))
     if design.instrument:
-        effect = instrumented(effect, effect_on(design.d), Sampling(design.weights, design.clusters, small_sample))
-    used = moved.weights + (moved.weights - plain.weights) / 2
+        effect = instrumented(effect, first_stage[0], Sampling(design.weights, design.clusters, small_sample))
+    used = fit.weights + (fit.weights - plain.weights) / 2
     own = used[np.arange(design.n), arms.arm]
     final = own - (used.sum(axis=1) - own) / (arms.count - 1)
     known = {"propensity": design.on_index(fit.probability[:, 1])} if arms.count == 2 else {}
@@ -111,7 +105,7 @@ def _from_arm_means(terms: Terms, estimand: str, clip: float | None, small_sampl
 def _expanded(terms: Terms, candidates: list[Term]) -> Design:
     """The design with what was found as kept controls, and `candidates` as further ones to choose from."""
     design = terms.models.design
-    kept = Projection(terms.controls(), design.weights).basis[:, 1:]
+    kept = terms.models.columns.projection(terms.controls).basis[:, 1:]
     others = np.delete(design.x, terms.models.linear, axis=1)
     x = np.asfortranarray(np.hstack([kept, others, terms.models.columns.matrix(candidates)]))
     standardise(x, design.weights)

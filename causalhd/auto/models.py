@@ -9,11 +9,13 @@ import numpy as np
 from causalhd.arrays import Array
 from causalhd.design import Design
 from causalhd.learners.samples import whole_sample
-from causalhd.learners.search.search import Search, ridge_logit
-from causalhd.learners.search.terms import Columns, Term, columns_in, product
+from causalhd.learners.search.columns import Columns
+from causalhd.learners.search.search import Search, ridge_logit, seeds_of
+from causalhd.learners.search.terms import Term, columns_in, product, raw
+from causalhd.solvers import passes
 from causalhd.solvers.projection import Projection
 
-_SEEDS, _PAIRED = 30, 20
+_PAIRED = 20
 
 
 @dataclass(frozen=True)
@@ -30,46 +32,54 @@ class Models:
     @classmethod
     def of(cls, design: Design, linear: Array, by_arm: bool) -> "Models":
         """With `by_arm` effects may differ between rows, and the assignment is modelled by logits."""
-        sample, part, x = whole_sample(design), design.assignment, design.x[:, linear]
+        sample, part = whole_sample(design), design.assignment
         indicated, assigned = [], list(part.columns.T)
         if part.levels:
             # By size and then first row, so that no answer depends on the arms' labels.
             _, first, sizes = np.unique(part.arm, return_index=True, return_counts=True)
             indicated = np.lexsort((first, sizes))[: 1 if len(sizes) == 2 else None].tolist()
             assigned = [(part.arm == k).astype(float) for k in indicated]
-        given = np.column_stack(assigned)
-        kept = np.hstack([given, x])
         responses = [design.y, *(design.treatment.columns.T if design.instrument else [])]
-
-        derived = []
-        if len(linear) > 1:
-            slopes = Projection(kept, design.weights).coefficients(design.y)[1][len(assigned) :]
-            fit = ridge_logit if part.levels else lambda _, values, x: Projection(x, design.weights).fitted(values)
-            derived = [x @ slopes, *(fit(sample, values, x) for values in assigned[:3])]
-            derived = [index for index in derived if np.ptp(index) > 1e-9 * np.abs(index).max()]
-        columns = Columns(sample, derived, assigned if by_arm else [])
-        seeds = [(columns.plain(j),) for j in linear[:_SEEDS].tolist()]
-        arm_seeds = [(f,) for j in range(columns.first_arm, columns.count) for f in _both_ways(columns, j)]
+        columns = Columns(sample, _indices(design, linear, assigned), assigned)
+        own, seeds = range(columns.first_arm, columns.count), seeds_of(columns, linear)
+        arm_seeds = [(factor,) for j in own for factor in _both_ways(columns, j) if by_arm]
         return cls(
             design,
             linear,
             columns,
             indicated if by_arm else [],
-            [Search(columns, values, kept, arms=by_arm, seeds=seeds + arm_seeds) for values in responses],
-            [Search(columns, values, x, logistic=bool(part.levels), seeds=seeds) for values in assigned],
+            [Search(columns, y, raw([*own, *linear]), arms=by_arm, seeds=seeds + arm_seeds) for y in responses],
+            [Search(columns, d, raw(linear), logistic=bool(part.levels), seeds=seeds) for d in assigned],
         )
+
+    @property
+    def arm_terms(self) -> list[Term]:
+        return [(self.columns.plain(self.columns.first_arm + k),) for k in range(len(self.indicated))]
 
     def look_nonlinear(self) -> bool:
         """Whether any term improves on the lasso's models, which have their own slopes in each arm."""
-        x = self.design.x[:, self.linear]
-        slopes = [x * self.columns.column(j)[:, None] for j in range(self.columns.first_arm, self.columns.count)]
-        responses = [replace(search, kept=np.hstack([search.kept, *slopes])) for search in self.responses]
+        slopes = [line + arm for arm in self.arm_terms for line in raw(self.linear)]
+        responses = [replace(search, kept=[*search.kept, *slopes]) for search in self.responses]
         return any(search.finds_anything() for search in responses + self.assignments)
 
     def search(self) -> "Terms":
-        responses = [search.run(12, 100) for search in self.responses]
+        responses = [search.run() for search in self.responses]
         offered = self.columns.without_arms(term for terms in responses for term in terms)
-        return Terms(self, responses, [search.run(4, 60, offered) for search in self.assignments])
+        return Terms(self, responses, [search.run(offered, brief=True) for search in self.assignments])
+
+
+def _indices(design: Design, linear: Array, assigned: list[Array]) -> list[Array]:
+    """The linear fits of the outcome and of the assignment, in which a bend may lie."""
+    if len(linear) < 2:
+        return []
+    slopes = Projection(design.x, design.weights, linear, np.column_stack(assigned)).coefficients(design.y)[1]
+    indices = [passes.combine(design.x, linear, slopes[len(assigned) :])]
+    for values in assigned[:3]:
+        if design.assignment.levels:
+            indices.append(ridge_logit(whole_sample(design), values, np.asfortranarray(design.x[:, linear])))
+        else:
+            indices.append(Projection(design.x, design.weights, linear).fitted(values))
+    return [index for index in indices if np.ptp(index) > 1e-9 * np.abs(index).max()]
 
 
 def _both_ways(columns: Columns, j: int) -> Term:
@@ -96,8 +106,9 @@ class Terms:
         first_arm = self.models.columns.first_arm
         return list(dict.fromkeys(term for terms in self.responses for term in terms if term[-1].column >= first_arm))
 
-    def controls(self) -> Array:
-        return np.hstack([self.models.design.x[:, self.models.linear], self.models.columns.matrix(self.shared)])
+    @property
+    def controls(self) -> list[Term]:
+        return [*raw(self.models.linear), *self.shared]
 
     def pruned(self) -> "Terms":
         responses = [search.pruned(terms) for search, terms in zip(self.models.responses, self.responses)]

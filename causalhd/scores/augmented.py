@@ -84,16 +84,12 @@ def topped_up_weights(design: Design, arms: Arms, projections: Mapping[int, Proj
     """Exact weights, topped up: two arms against each other, otherwise each arm against the target."""
     weights = exact_weights(arms, projections, weights)
     if arms.count == 2 and arms.target is None:
-        sign, whole = 2.0 * arms.arm - 1, whole_sample(design)
-        blocks = [
-            projections[k].basis * (own / np.sqrt(whole.shares @ own))[:, None]
-            for k, own in enumerate([arms.arm == 0, arms.arm == 1])
-        ]
-        return sign * top_up(whole, np.hstack(blocks), sign * weights)
+        sign = 2.0 * arms.arm - 1
+        return sign * top_up(whole_sample(design), [projections[0], projections[1]], sign * weights)
     for k in arms.modelled:
         own = arms.arm == k
         imbalance = (weights * own - arms.target_shares) @ design.x
-        weights[own] = top_up(arm_sample(design, k), projections[k].basis, weights * own, imbalance)[own]
+        weights[own] = top_up(arm_sample(design, k), [projections[k]], weights * own, imbalance)[own]
     return weights
 
 

@@ -8,6 +8,7 @@ from causalhd.errors import CausalError, counted, listing
 from causalhd.solvers.projection import Projection
 
 CHANCE = 0.001  # a gap between the arms that is less likely than this is real
+REPRODUCED = 1e-10  # of a variable's variance, left once it is explained exactly
 
 
 def require_room(design: Design, parameters: int, rows: int, where: str) -> None:
@@ -31,7 +32,7 @@ def refuse_reproduced(design: Design, projection: Projection, columns: Array, va
     """Refuse if the controls `columns`, which are the last ones of `projection`, explain `values` exactly."""
     centred = values - projection.shares @ values
     variance = projection.shares @ centred**2
-    if projection.shares @ projection.residual(centred) ** 2 <= 1e-10 * variance and variance > 0:
+    if projection.shares @ projection.residual(centred) ** 2 <= REPRODUCED * variance and variance > 0:
         slopes = projection.coefficients(centred)[1]
         used = columns[np.abs(slopes[len(slopes) - len(columns) :]) > 1e-4 * np.sqrt(variance)]
         culprits = listing(design.named(used)) or "the other variables"

@@ -11,7 +11,7 @@ from causalhd.errors import CausalError
 from causalhd.inference.estimate import Estimate, Riesz, side_by_side
 from causalhd.learners.samples import whole_sample
 from causalhd.learners.union import absorbed_inflation
-from causalhd.scores.checks import refuse_reproduced, require_room
+from causalhd.scores.checks import REPRODUCED, refuse_reproduced, require_room
 from causalhd.scores.top_up import top_up as top_up_weights
 from causalhd.solvers.projection import Projection
 
@@ -76,25 +76,20 @@ def regress(
     `y` stands in for the outcome, and `name` for the treatment's name in a refusal.
     """
     y, name = design.y if y is None else y, name or design.treatment.name
-    controls = design.x[:, columns] if others is None else np.hstack([others, design.x[:, columns]])
-    if controls.shape[1] > design.n:  # refused before a huge factorisation
-        require_room(design, controls.shape[1] + 2, design.n, "the sample")
-    base = Projection(controls, design.weights)
-    require_room(design, base.rank + treatments.shape[1], design.n - design.absorbed.rank, "the sample")
-    for values in treatments.T:
-        refuse_reproduced(design, base, columns, values, name)
-    partialled = base.residual(treatments)
-    inner = Projection(partialled, design.weights)
-    if inner.rank <= treatments.shape[1]:
+    count, before = treatments.shape[1], treatments if others is None else np.hstack([treatments, others])
+    if (width := before.shape[1] + len(columns)) > design.n:  # refused before a huge factorisation
+        require_room(design, width + 1, design.n, "the sample")
+    projection = Projection(design.x, design.weights, columns, before)
+    require_room(design, projection.rank, design.n - design.absorbed.rank, "the sample")
+    weights, unexplained = projection.slope_weights(count)
+    if unexplained.min() <= REPRODUCED:
+        controls = Projection(design.x, design.weights, columns, others)
+        for values in treatments.T:
+            refuse_reproduced(design, controls, columns, values, name)
         raise CausalError(
             f"The treatments {name} are collinear given the controls, so their effects cannot be told apart. Drop one."
         )
-    del base
-    projection = Projection(np.hstack([treatments, controls]), design.weights)
     refuse_reproduced(design, projection, columns, y, design.outcome)
-    weighted = design.weights[:, None] * partialled
-    unit = np.sqrt((weighted * partialled).sum(axis=0))
-    weights = np.linalg.solve(partialled.T @ weighted / np.outer(unit, unit), (weighted / unit).T).T / unit
     own = weights / design.weights[:, None]
     return Regression(projection, weights, y, projection.residual(y), own / (weights * own).sum(axis=0))
 
@@ -115,7 +110,7 @@ def topped_up(design: Design, fit: Regression) -> Array:
     arms = design.treatment.kind == "categorical"
     each = np.column_stack([np.zeros(design.n), fit.weights]) if arms else fit.weights
     each = each - each.mean(axis=1, keepdims=True) if arms else each
-    each = np.column_stack([top_up_weights(whole_sample(design), fit.projection.basis, w) for w in each.T])
+    each = np.column_stack([top_up_weights(whole_sample(design), [fit.projection], w) for w in each.T])
     return each[:, 1:] - each[:, :1] if arms else each
 
 

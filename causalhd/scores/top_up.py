@@ -5,64 +5,92 @@ the error is too small. For any estimate w'y this lowers the imbalance of each o
 0.6 of its chance standard deviation, and leaves the balance of the fitted columns exact.
 """
 
+from collections.abc import Sequence
+from dataclasses import dataclass
+
 import numpy as np
 
 from causalhd.arrays import Array
+from causalhd.errors import ConvergenceError
+from causalhd.solvers import passes
+from causalhd.solvers.descent import solve_semidefinite
 from causalhd.solvers.engine import minimise
-from causalhd.solvers.losses import Squared
-from causalhd.solvers.newton import Newton
 from causalhd.solvers.penalty import Penalty
+from causalhd.solvers.projection import Projection
 from causalhd.solvers.quadratic import Quadratic
 from causalhd.solvers.sample import Sample
 
 ALLOWED = 0.6  # imbalance that is left alone, in chance standard deviations
 RIDGE = 0.1  # without it the program can be unbounded when columns outnumber rows
 _LEAST_SD, _FLOOR_SD = 1e-4, 0.1
-_TOLERANCE = 1e-8
+_TOLERANCE, _STEPS = 1e-8, 100
 
 
-def top_up(sample: Sample, basis: Array, weights: Array, imbalance: Array | None = None) -> Array:
+def top_up(sample: Sample, refits: Sequence[Projection], weights: Array, imbalance: Array | None = None) -> Array:
     """New weights for the estimate `weights @ y`. Only the rows of `sample` move.
 
-    `basis` holds the refit's columns, orthonormal on the sample and spanning the constant. The imbalance
-    of a column is `weights @ x`, unless it is given.
+    The `refits` share those rows out among them. The imbalance of a column is `weights @ x`, unless it is given.
     """
-    explained = sample.cross(basis)
-    left = np.sqrt(np.maximum(sample.sd**2 - (explained**2).sum(axis=0), 0))
-    omitted = np.flatnonzero(left > _LEAST_SD)
-    size = np.linalg.norm(weights[sample.rows])
-    if len(omitted) == 0:
+    parts = [sample.moments(fit.basis, fit.shares) * np.sqrt(sample.shares @ (fit.shares > 0)) for fit in refits]
+    explained = np.vstack(parts)
+    left = np.sqrt(np.maximum(sample.sd**2 - np.einsum("kj,kj->j", explained, explained), 0))
+    unit = (left > _LEAST_SD) / np.maximum(left, _FLOOR_SD)
+    if not unit.any():
         return weights
-    scale, explained = np.maximum(left[omitted], _FLOOR_SD), explained[:, omitted]
-    pull = (weights @ sample.x if imbalance is None else imbalance)[omitted] / (scale * size)
-    # The program has an unknown for each column and its dual one for each row: solve the smaller.
-    solve = _by_columns if len(omitted) <= 3 * sample.n else _by_rows
-    return weights - size * sample.shares * solve(sample, basis, omitted, explained, scale, pull)
+    size = np.linalg.norm(weights[sample.rows])
+    program = _Program(sample, refits, unit, (weights @ sample.x if imbalance is None else imbalance) * unit / size)
+    # It has an unknown for each column and its dual one for each row: solve the smaller.
+    move = program.by_columns(explained) if np.count_nonzero(unit) <= 3 * sample.n else program.by_rows()
+    return weights - size * sample.shares * move
 
 
-def _by_columns(sample: Sample, basis: Array, omitted: Array, explained: Array, scale: Array, pull: Array) -> Array:
-    """Zb, for b minimising b'(Z'Z/m + RIDGE)b/2 - pull'b + ALLOWED |b|_1 and Z the scaled residual columns."""
-    gram = sample.whole_covariance().take(omitted, axis=0).take(omitted, axis=1)
-    gram -= explained.T @ explained
-    gram /= scale
-    gram /= scale[:, None]
-    problem = Quadratic(gram.__getitem__, pull)
-    minimise(problem, Penalty(np.full(len(pull), ALLOWED), RIDGE), _TOLERANCE)
-    coef = np.zeros(sample.p)
-    coef[omitted] = problem.coef[:, 0] / scale
-    return sample.x @ coef - sample.mean @ coef - basis @ (explained @ coef[omitted])
+@dataclass(frozen=True)
+class _Program:
+    """Zb, for b minimising b'(Z'Z/m + RIDGE)b/2 - pull'b + ALLOWED |b|_1. Z holds residual columns times `unit`."""
 
+    sample: Sample
+    refits: Sequence[Projection]
+    unit: Array
+    pull: Array
 
-def _by_rows(sample: Sample, basis: Array, omitted: Array, explained: Array, scale: Array, pull: Array) -> Array:
-    """The same Zb from the dual, which regresses the imbalances on the rows of Z."""
-    root = np.sqrt(sample.shares[sample.rows] * sample.n)
-    transposed = np.empty((len(omitted), sample.n), order="F")
-    for start in range(0, len(omitted), 1024):
-        part = slice(start, start + 1024)
-        columns = sample.x[:, omitted[part]] - sample.mean[omitted[part]] - basis @ explained[:, part]
-        transposed[part] = (columns[sample.rows] * root[:, None] / scale[part]).T
-    problem = Newton(Sample(transposed), Squared(pull, ALLOWED), intercept=False)
-    minimise(problem, Penalty(np.zeros(sample.n), RIDGE * sample.n / len(omitted)), _TOLERANCE / sample.n)
-    change = np.zeros(len(basis))
-    change[sample.rows] = problem.coef[:, 0] * sample.n / root
-    return change
+    def _residual(self, values: Array) -> Array:
+        return sum((fit.residual(values).T * (fit.shares > 0)).T for fit in self.refits)
+
+    def by_columns(self, explained: Array) -> Array:
+        gram = self.sample.whole_covariance() - explained.T @ explained
+        gram *= self.unit
+        gram *= self.unit[:, None]
+        problem = Quadratic(gram.__getitem__, self.pull)
+        minimise(problem, Penalty(np.full(len(gram), ALLOWED), RIDGE), _TOLERANCE)
+        return self._residual(self.sample.combine(problem.coef[:, 0] * self.unit))
+
+    def _dual(self, move: Array) -> tuple[float, Array]:
+        """Its value, and the imbalance that each column has left beyond the allowance."""
+        gap = self.sample.cross(move) * self.unit - self.pull
+        excess = gap - gap.clip(-ALLOWED, ALLOWED)
+        return excess @ excess + RIDGE * self.sample.shares @ move**2, excess
+
+    def by_rows(self) -> Array:
+        """Newton's method on the dual, which is piecewise quadratic in Zb itself. Z is never formed."""
+        sample, rows, move = self.sample, self.sample.rows, np.zeros(len(self.sample.x))
+        root, (value, excess) = np.sqrt(sample.shares[rows]), self._dual(move)
+        outer, counted = np.zeros((sample.n, sample.n)), np.zeros(sample.p, dtype=bool)
+        bases = np.hstack([fit.basis[rows] * np.sqrt(fit.shares[rows])[:, None] for fit in self.refits])
+        for _ in range(_STEPS):
+            gradient = RIDGE * move + self._residual(sample.combine(excess * self.unit))
+            if np.abs(gradient).max() <= _TOLERANCE:
+                return move
+            for sign, changed in ((1, (excess != 0) & ~counted), (-1, (excess == 0) & counted)):
+                for part in passes.slices(len(columns := changed.nonzero()[0]), sample.n):
+                    block = passes.gather(sample.x, columns[part], rows, sample.mean[columns[part]], root)
+                    block -= block @ bases @ bases.T
+                    block *= self.unit[columns[part], None]
+                    outer += sign * (block.T @ block)
+            step, counted = np.zeros(len(move)), excess != 0
+            step[rows] = -solve_semidefinite(outer, root * gradient[rows], RIDGE) / root
+            step = self._residual(step)
+            for length in 0.5 ** np.arange(30):
+                if (found := self._dual(move + length * step))[0] <= value * (1 + 1e-13):
+                    break
+            move, (value, excess) = move + length * step, found
+        raise ConvergenceError("The top-up of the weights did not converge. Use fewer controls, or top_up=False.")

@@ -1,7 +1,5 @@
 """Passes over a column-major matrix that copy none of it, or one small block at a time."""
 
-from collections.abc import Iterator
-
 import numpy as np
 
 from causalhd.arrays import Array
@@ -99,16 +97,18 @@ def _gather(x: Array, columns: Array, centre: Array, rows: Array, root: Array, o
             target[i] = (column[rows[i]] - mean) * root[i]
 
 
-def _blocks(x: Array, columns: Array, centre: Array, rows: Array, root: Array) -> Iterator[tuple[slice, Array]]:
-    """`(x[rows][:, columns] - centre).T * root`, a few rows at a time, each block in the memory of the last."""
-    step, positions = max(1024, _BLOCK // max(len(columns), 1)), rows.view(np.uintp)  # unsigned: no wrap-around check
-    room = np.empty(len(columns) * min(step, len(rows)))
-    for start in range(0, len(rows), step):
-        part = slice(start, start + step)
-        count = min(step, len(rows) - start)
-        block = room[: len(columns) * count].reshape(len(columns), count)
-        _gather(_by_column(x), columns, centre, positions[part], root[part], block)
-        yield part, block
+def slices(rows: int, width: int) -> list[slice]:
+    """Runs of rows so short that `width` columns of one take little memory."""
+    step = max(1024, _BLOCK // max(width, 1))
+    return [slice(start, min(start + step, rows)) for start in range(0, rows, step)]
+
+
+def gather(x: Array, columns: Array, rows: Array, centre: Array | None = None, root: Array | None = None) -> Array:
+    """`(x[rows][:, columns] - centre).T * root`."""
+    out = np.empty((len(columns), len(rows)))
+    centre, root = np.zeros(len(columns)) if centre is None else centre, np.ones(len(rows)) if root is None else root
+    _gather(_by_column(x), columns, centre, rows.view(np.uintp), root, out)  # unsigned: no wrap-around check
+    return out
 
 
 def products(x: Array, columns: Array, centre: Array, rows: Array, weights: Array, known: int = 0) -> Array:
@@ -116,12 +116,13 @@ def products(x: Array, columns: Array, centre: Array, rows: Array, weights: Arra
     total = np.zeros((len(columns) - known, len(columns)))
     if np.count_nonzero(weights) < len(weights):
         rows, weights = rows[weights > 0], weights[weights > 0]
-    for _, block in _blocks(x, columns, centre, rows, np.sqrt(weights)):
+    for part in slices(len(rows), len(columns)):
+        block = gather(x, columns, rows[part], centre, np.sqrt(weights[part]))
         total += block[known:] @ block.T
     return total
 
 
 def transform(x: Array, columns: Array, centre: Array, matrix: Array, out: Array) -> None:
     """`out[:] = (x[:, columns] - centre) @ matrix`. `out` may be those columns."""
-    for part, block in _blocks(x, columns, centre, np.arange(len(x)), np.ones(len(x))):
-        np.matmul(matrix.T, block, out=out[part].T)
+    for part in slices(len(x), len(columns)):
+        np.matmul(matrix.T, gather(x, columns, np.arange(part.start, part.stop), centre), out=out[part].T)

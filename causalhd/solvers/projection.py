@@ -12,26 +12,45 @@ _ALIASED = 1e-12  # an eigenvalue of the correlation matrix below this share of 
 
 
 class Projection:
-    """Weighted least squares on an intercept and some `columns` of x, by default all, fitted where `weights` is positive.
+    """Weighted least squares on an intercept and some columns, fitted where `weights` is positive.
+
+    The columns are any that come `before`, then those of x at the positions `columns`, by default all.
 
     Aliased directions are left out symmetrically, so no answer depends on which column is "the extra
     one". Vectors have an entry for every row, fitted or not.
     """
 
-    def __init__(self, x: Array, weights: Array, columns: Array | None = None) -> None:
-        x, columns = np.require(x, float, "FW"), np.arange(x.shape[1]) if columns is None else columns
-        self.shares, rows = weights / weights.sum(), weights.nonzero()[0]
+    def __init__(self, x: Array, weights: Array, columns: Array | None = None, before: Array | None = None) -> None:
+        first = 1 if before is None else 1 + before.shape[1]
+        block = np.empty((len(x), first + (x.shape[1] if columns is None else len(columns))), order="F")
+        if before is not None:
+            block[:, 1:first] = before
+        if columns is None:
+            block[:, first:] = x
+        else:
+            x.T.take(columns, axis=0, out=block.T[first:], mode="clip")  # the default mode would copy twice
+        self._orthonormalise(block, weights)
+
+    @classmethod
+    def in_place(cls, block: Array, weights: Array) -> "Projection":
+        """On all but the first column of a column-major `block`, whose memory it takes over."""
+        projection = cls.__new__(cls)
+        projection._orthonormalise(block, weights)
+        return projection
+
+    def _orthonormalise(self, x: Array, weights: Array) -> None:
+        self.shares, rows, columns = weights / weights.sum(), weights.nonzero()[0], np.arange(1, x.shape[1])
         self._centre = passes.dots(x, columns, self.shares)
         covariance = passes.products(x, columns, self._centre, rows, self.shares[rows])
         variance = covariance.diagonal()
         varies = variance > 1e-22 * self._centre**2 + 1e-280
-        scale = 1 / np.sqrt(np.where(varies, variance, 1))[:, None]
+        self._scale = scale = 1 / np.sqrt(np.where(varies, variance, 1))[:, None]
         unit = scale * varies[:, None]
         values, vectors = np.linalg.eigh(covariance * unit * unit.T)
         aliased = values.searchsorted(_ALIASED * max([1, *values[-1:]]), "right")
         self._whiten, self._null = unit * vectors[:, aliased:] / np.sqrt(values[aliased:]), scale * vectors[:, :aliased]
         self.rank = 1 + len(values) - int(aliased)
-        self.basis = np.empty((len(x), self.rank), order="F")  # orthonormal under the weights
+        self.basis = x[:, : self.rank]  # orthonormal under the weights
         self.basis[:, 0] = 1
         passes.transform(x, columns, self._centre, self._whiten, self.basis[:, 1:])
         if self.rank > 1 and values[aliased] < 1e-5:  # a second pass restores what squaring the columns lost
@@ -71,14 +90,24 @@ class Projection:
     def leverage(self) -> Array:
         return self.shares * np.einsum("ij,ij->i", self.basis, self.basis)
 
+    def slope_weights(self, count: int) -> tuple[Array, Array]:
+        """For the first `count` columns: n x count weights whose product with y is their slopes, and the share
+        of each one's variance that the others leave, which is 0 if it is aliased."""
+        own = self._whiten[:count]
+        left = self._scale[:count, 0] ** 2 / np.maximum((own**2).sum(axis=1), 1e-300)
+        aliased = np.abs(self._null[:count] / self._scale[:count]).max(axis=1, initial=0) > 1e-5
+        return self.shares[:, None] * (self.basis[:, 1:] @ own.T), left * ~aliased
+
     def exact_weights(self, weights: Array, target: Array) -> Array:
         """The nearest weights on the fitted rows whose weighted sum of each column equals `target`'s."""
-        return weights + self.shares * (self.basis @ ((target - weights) @ self.basis))
+        return self._nearest(weights, target @ self.basis)
 
     def weights_for(self, weights: Array, means: Array) -> Array:
         """The nearest weights that sum to 1 and give the columns these `means`."""
-        wanted = np.concatenate([[1], (means - self._centre) @ self._whiten])
-        return weights + self.shares * (self.basis @ (wanted - weights @ self.basis))
+        return self._nearest(weights, np.concatenate([[1], (means - self._centre) @ self._whiten]))
+
+    def _nearest(self, weights: Array, totals: Array) -> Array:
+        return weights + self.shares * (self.basis @ (totals - weights @ self.basis))
 
     def deleted(
         self, residual: Array, clusters: Array | None, most: float = MOST_LEVERAGE, extra: Array | float = 0.0

@@ -1,4 +1,4 @@
-"""Quadratic problems, solved from rows of the Hessian with no pass over the data."""
+"""Quadratic problems, solved from rows of the Hessian with no pass over the data unless those are very wide."""
 
 from collections.abc import Callable
 from copy import copy
@@ -42,6 +42,13 @@ class LeastSquares(Quadratic):
         super().__init__(sample.covariances, sample.cross(y), sample.spread(y))
         self.sample = sample
         self._mean = float(sample.shares @ y)
+
+    def solve_on(self, working: Array, penalty: Penalty, tolerance: float) -> None:
+        if not (sample := self.sample).is_wide:
+            return super().solve_on(working, penalty, tolerance)
+        hessian = passes.products(sample.x, working, sample.mean[working], sample.rows, sample.shares[sample.rows])
+        self.coef[working] = descend(hessian, self.gradient[working], self.coef[working], penalty, tolerance / 10)
+        self.gradient = sample.cross(self.index)[:, None] - self._linear
 
     def refitted(self, columns: Array) -> "LeastSquares":
         """A copy at the unpenalised minimum on some columns."""

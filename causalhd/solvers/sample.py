@@ -60,6 +60,16 @@ class Sample:
         """The covariance of each column with a vector (p), or with each column of a matrix (k x p)."""
         return (self.centred(values).T * self.shares) @ self.x
 
+    def moments(self, values: Array, weights: Array) -> Array:
+        """k x p weighted sums of the centred columns times each column of `values`."""
+        total, sums = np.zeros((values.shape[1], self.p)), weights @ values
+        for rows in passes.slices(len(values), values.shape[1]):
+            total += (values[rows].T * weights[rows]) @ self.x[rows]
+        return total - np.outer(sums, self.mean)
+
+    def combine(self, coef: Array) -> Array:
+        return self.x @ coef
+
     def loadings(self, residual: Array) -> Array:
         """The standard deviation of each column's score, times root n: sqrt(E x^2 e^2), by cluster if any."""
         score = self.shares * residual
@@ -80,6 +90,11 @@ class Sample:
             self._cache[self._cached : self._cached + len(new)] = self.cross(self.x[:, new])
             self._cached += len(new)
         return self._cache.take(self._slot[columns], axis=0)
+
+    @property
+    def is_wide(self) -> bool:
+        """Rows of the covariance matrix would soon take as much room as the data."""
+        return self.p > max(1000, 4 * self.n)
 
     @property
     def _whole_is_small(self) -> bool:

@@ -18,7 +18,7 @@ def test_it_solves_its_program_whichever_side_is_smaller(n, p):
     scale, size, b = z.std(axis=0), np.linalg.norm(weights), cp.Variable(p - 2)
     smooth = (cp.sum_squares(z / scale @ b) / n + 0.1 * cp.sum_squares(b)) / 2 - weights @ x[:, 2:] / scale / size @ b
     cp.Problem(cp.Minimize(smooth + 0.6 * cp.norm1(b))).solve(solver="CLARABEL")
-    ours = top_up(Sample(x), Projection(fitted[:, 1:], np.ones(n)).basis, weights)
+    ours = top_up(Sample(x), [Projection(fitted[:, 1:], np.ones(n))], weights)
     assert ours == pytest.approx(weights - size * (z / scale) @ b.value / n, abs=1e-4 * size)
     assert ours @ fitted == pytest.approx([0, 1, 0, 0], abs=1e-10)
 

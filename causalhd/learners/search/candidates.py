@@ -6,26 +6,26 @@ import numpy as np
 
 from causalhd.arrays import Array
 from causalhd.compiled import kernel
-from causalhd.learners.search.terms import HINGE, LINE, MOST_FACTORS, STEP, Columns, Factor, Term, product
+from causalhd.learners.search.columns import Columns
+from causalhd.learners.search.terms import HINGE, LINE, MOST_FACTORS, STEP, Factor, Term, product
 from causalhd.solvers import passes
 
 _LEAST_STEP, _LEAST_HINGE = 0.001, 0.05  # of the parent's weight, on each side of a knot
 _PAIRED_COLUMNS = 300
+_HISTOGRAM_CELLS = 2**22  # held at a time
 
 
 @kernel
 def _fill(starts: Array, cells: Array, parent: Array, pull: Array, weights: Array, histogram: Array) -> None:
-    """Sums of r P and w P^2 by cell, paired as complex numbers for one addition. The last cell gets the totals."""
+    """Add r P and w P^2 by cell, paired as complex numbers for one addition. The last cell gets the totals."""
     total = 0j
-    for cell in range(len(histogram)):
-        histogram[cell] = 0
     for i in range(len(parent)):
         if parent[i] != 0:
             both = complex(pull[i] * parent[i], weights[i] * parent[i] * parent[i])
             total += both
             for k in range(starts[i], starts[i + 1]):
                 histogram[cells[k]] += both
-    histogram[-1] = total
+    histogram[-1] += total
 
 
 @kernel
@@ -88,14 +88,18 @@ def candidates(
     columns: Columns, parents: Sequence[Term], residual: Array, weights: Array, count: int, *, arms: bool
 ) -> list[Term]:
     """The `count` best products of a parent and one more factor, with the terms that should come with them."""
-    starts, cells, first, commonest = columns.sparse_codes
-    rows, usable = columns.sample.rows, columns.count if arms else columns.first_arm
-    rows = slice(None) if len(rows) == len(residual) else rows
-    pull, weights, histogram = (weights * residual)[rows], weights[rows], np.empty((first[-1] + 1, 2))
+    rows, first, usable = columns.sample.rows, columns.first_cells, columns.count if arms else columns.first_arm
+    pull, weights = (weights * residual)[rows], weights[rows]
     gains, knots = np.zeros((len(parents), usable, 3)), np.zeros((len(parents), usable, 3), dtype=np.intp)
-    for k, parent in enumerate(parents):
-        _fill(starts, cells, columns.matrix([parent])[rows, 0], pull, weights, histogram.ravel().view(complex))
-        _score(histogram, first, commonest[:usable], columns.centres, gains[k], knots[k])
+    for batch in np.array_split(np.arange(len(parents)), 1 + len(parents) * first[-1] // _HISTOGRAM_CELLS):
+        histograms = np.zeros((len(batch), first[-1] + 1, 2))
+        for part in passes.slices(len(rows), columns.count // 4):
+            starts, cells = columns.cells(part)
+            block = np.hstack([block for _, block in columns.blocks([parents[k] for k in batch], rows[part])])
+            for parent, histogram in zip(block, histograms):
+                _fill(starts, cells, parent, pull[part], weights[part], histogram.ravel().view(complex))
+        for k, histogram in zip(batch, histograms):
+            _score(histogram, first, columns.commonest[:usable], columns.centres, gains[k], knots[k])
     found: list[Term] = []
     for k, j, kind in zip(*(index.tolist() for index in np.unravel_index(best_of(gains, count), gains.shape))):
         knot = (columns.cuts if kind == STEP else columns.centres)[j, knots[k, j, kind]]

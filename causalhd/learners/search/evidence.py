@@ -1,53 +1,69 @@
 """How far a term's t^2 overstates its evidence, where noise is uneven or clustered."""
 
+from collections.abc import Sequence
+
 import numpy as np
 
 from causalhd.arrays import Array
 from causalhd.compiled import kernel
-from causalhd.solvers.sample import Sample
+from causalhd.learners.search.columns import Columns
+from causalhd.learners.search.terms import Term
 
 
 @kernel
-def _robust(
-    terms: Array, residual: Array, weights: Array, removed: Array, clusters: Array, sums: Array, out: Array
+def _add_scores(
+    terms: Array, residual: Array, weights: Array, closes: Array, removed: Array, slopes: Array, sums: Array
 ) -> None:
-    """Each term's variance and slope, then its score's variance: by row without the term, by cluster with it."""
+    """Add each term's squared scores: by row without the term, and by cluster with it.
+
+    A cluster's rows are adjacent, and `closes` is 1 at its last. The third sum is of the cluster still open.
+    """
     for j in range(len(terms)):
-        z, variance, slope, without, fitted = terms[j], 0.0, 0.0, 0.0, 0.0
+        z, without, fitted, running = terms[j], 0.0, 0.0, sums[2, j]
         for i in range(len(z)):
-            score = weights[i] * z[i] * (residual[i] + removed[j] * z[i])
-            variance += weights[i] * z[i] * z[i]
-            slope += score
-            without += score * score
-        slope /= max(variance, 1e-300)
+            without += (weights[i] * z[i] * (residual[i] + removed[j] * z[i])) ** 2
         for i in range(len(z)):
-            sums[clusters[i]] += weights[i] * z[i] * (residual[i] + (removed[j] - slope) * z[i])
-        for g in range(len(sums)):
-            fitted += sums[g] * sums[g]
-            sums[g] = 0.0
-        out[0, j], out[1, j], out[2, j], out[3, j] = variance, slope, without, fitted
+            running += weights[i] * z[i] * (residual[i] + (removed[j] - slopes[j]) * z[i])
+            if closes[i]:
+                fitted, running = fitted + running * running, 0.0
+        sums[0, j], sums[1, j], sums[2, j] = sums[0, j] + without, sums[1, j] + fitted, running
 
 
 def overstatement(
-    sample: Sample, matrix: Array, covariance: Array, fitted: int, residual: Array, weights: Array, known_scale: bool
+    columns: Columns,
+    terms: Sequence[Term],
+    moments: tuple[Array, Array],
+    fitted: int,
+    residual: Array,
+    weights: Array,
+    known_scale: bool,
 ) -> Array:
-    """At least 1 for each term. `matrix` holds them centred, the `fitted` ones first and the response last.
+    """At least 1 for each term. The `fitted` ones come first, and `moments` are of them all and the response.
 
-    Each is judged on what the fitted terms leave of it, and `matrix` is overwritten with that. Rows are
-    judged on the residual without the term, so that singling out a few wild rows never pays. Clusters are
-    judged on the residual with it, since otherwise no t^2 could exceed their number.
+    Each is judged on what the fitted terms leave of it. Rows are judged on the residual without the term,
+    so that singling out a few wild rows never pays. Clusters are judged on the residual with it, since
+    otherwise no t^2 could exceed their number.
     """
-    terms, inner = matrix[:, :-1], covariance[:fitted, :fitted]
+    sample, (means, covariance) = columns.sample, moments
+    inner, rows = covariance[:fitted, :fitted], sample.rows
     unit = 1 / np.sqrt(np.maximum(inner.diagonal(), 1e-14))
     inverse = np.linalg.inv(inner * np.outer(unit, unit) + 1e-9 * np.eye(fitted)) * np.outer(unit, unit)
     slopes = inverse @ covariance[:fitted]
-    terms[:, fitted:] -= (slopes[:, fitted:-1].T @ terms[:, :fitted].T).T
-    terms[:, :fitted] = terms[:, :fitted] @ (inverse / inverse.diagonal())
-
-    removed, out = np.append(slopes[:, -1], np.zeros(terms.shape[1] - fitted)), np.empty((4, terms.shape[1]))
-    clusters = np.arange(len(terms)) if sample.clusters is None else sample.clusters
-    _robust(terms.T, residual, weights, removed, clusters.view(np.uintp), np.zeros(clusters.max() + 1), out)
-    variance, slope, robust = out[0], out[1], out[2:]
+    # Each term's residual is a combination of itself and the fitted terms.
+    mix = np.hstack([inverse / inverse.diagonal() - np.eye(fitted), -slopes[:, fitted:-1]])
+    removed = np.append(slopes[:, -1], np.zeros(len(terms) - fitted))
+    variance = covariance.diagonal()[:-1] + (mix * (2 * covariance[:fitted, :-1] + inner @ mix)).sum(axis=0)
+    variance = np.maximum(variance, 1e-14)
+    pull = columns.totals(terms, weights * residual) - means[:-1] * (weights @ residual)
+    slope = (pull + pull[:fitted] @ mix) / variance + removed
+    closes, sums = np.ones(sample.n, dtype=bool), np.zeros((3, len(terms)))
+    if sample.clusters is not None:
+        rows = rows[np.argsort(sample.clusters[rows], kind="stable")]
+        closes[:-1] = np.diff(sample.clusters[rows]) != 0
+    for part, block in columns.blocks(terms, rows):
+        block -= means[:-1, None]
+        block += mix.T @ block[:fitted]
+        _add_scores(block, residual[rows[part]], weights[rows[part]], closes[part], removed, slope, sums)
     without = weights @ residual**2 + removed**2 * variance
     noise = 1.0 if known_scale else np.array([without, np.maximum(without - slope**2 * variance, 1e-12 * without)])
-    return (sample.n * robust / np.maximum(variance * noise, 1e-300)).max(axis=0, initial=1)
+    return (sample.n * sums[:2] / np.maximum(variance * noise, 1e-300)).max(axis=0, initial=1)

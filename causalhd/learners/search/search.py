@@ -7,33 +7,46 @@ from dataclasses import dataclass
 import numpy as np
 
 from causalhd.arrays import Array
-from causalhd.learners.refit import logit
+from causalhd.design.columns import standardise
 from causalhd.learners.search.candidates import candidates, pairs, parents_of
+from causalhd.learners.search.columns import Columns
 from causalhd.learners.search.evidence import overstatement
 from causalhd.learners.search.stepwise import stepwise
-from causalhd.learners.search.terms import STEP, Columns, Factor, Term, product
-from causalhd.solvers import passes
-from causalhd.solvers.projection import Projection
+from causalhd.learners.search.terms import STEP, Factor, Term, product
+from causalhd.solvers.engine import minimise
+from causalhd.solvers.losses import Logistic
+from causalhd.solvers.newton import Newton
+from causalhd.solvers.penalty import Penalty
 from causalhd.solvers.sample import Sample
 
 MOST_TERMS = 250
+_SEEDS = 30
 FAMILIAR_PRICE = 11.0  # of a term whose columns are all in use already
 
 
+def seeds_of(columns: Columns, linear: Array) -> list[Term]:
+    """The first parents: columns that a lasso chose."""
+    return [(columns.plain(j),) for j in linear[:_SEEDS].tolist()]
+
+
 def ridge_logit(sample: Sample, y: Array, matrix: Array) -> Array:
-    """The index of a logit with the penalty |b|^2 / 2 on unit-variance columns, so that it always exists."""
-    part = Sample(matrix, sample.shares)
-    scaled = (matrix - part.mean) / np.where(part.sd > 0, part.sd, np.inf)
-    return logit(Sample(scaled, sample.shares), y, np.arange(matrix.shape[1]), ridge=1.0).index
+    """The index of a logit with the penalty |b|^2 / 2 on unit-variance columns, so that it always exists.
+
+    The column-major `matrix` is standardised in place.
+    """
+    standardise(matrix, sample.shares * len(matrix))
+    problem = Newton(Sample(matrix, sample.shares), Logistic(y))
+    minimise(problem, Penalty(np.zeros(matrix.shape[1]), 1 / sample.n))
+    return problem.index
 
 
 @dataclass(frozen=True)
 class Search:
-    """A model of `y` in the columns `kept` and whichever terms are worth their price."""
+    """A model of `y` in the terms `kept` and whichever terms are worth their price."""
 
     columns: Columns
     y: Array
-    kept: Array  # n x k
+    kept: Sequence[Term]
     logistic: bool = False
     arms: bool = False  # terms may hold an arm's indicator
     seeds: Sequence[Term] = ()  # parents beside the model's own terms
@@ -50,8 +63,9 @@ class Search:
         offered = self._candidates([], *working[1:], 60) + pairs(self.columns, *working[1:], 5)
         return bool(self._step([], offered, working, price, familiar=price))
 
-    def run(self, turns: int, count: int, offered: Sequence[Term] = ()) -> list[Term]:
-        """`count` candidates in each pass, beside those always `offered`."""
+    def run(self, offered: Sequence[Term] = (), *, brief: bool = False) -> list[Term]:
+        """Some terms are `offered` in every pass. A `brief` search suits an assignment, which says less."""
+        turns, count = (4, 60) if brief else (12, 100)  # passes, and candidates in each
         terms, error = list[Term](), np.inf
         for turn in range(turns):
             terms = terms if self.logistic else self._with_steps_moved(terms)
@@ -74,15 +88,11 @@ class Search:
     def runners_up(self, terms: list[Term], count: int) -> list[Term]:
         return self._candidates(terms, *self._working(terms)[1:], count)
 
-    def _design(self, terms: Sequence[Term]) -> Array:
-        return np.hstack([self.kept, self.columns.matrix(terms)])
-
     def index(self, terms: Sequence[Term]) -> Array:
         """The fit on every row; for a logit, its log odds."""
-        sample = self.columns.sample
         if self.logistic:
-            return ridge_logit(sample, self.y, self._design(terms))
-        return Projection(self._design(terms), sample.shares).fitted(self.y)
+            return ridge_logit(self.columns.sample, self.y, self.columns.matrix([*self.kept, *terms]))
+        return self.columns.projection([*self.kept, *terms]).fitted(self.y)
 
     def _working(self, terms: Sequence[Term]) -> tuple[Array, Array, Array]:
         """The response, residual and weights of the least-squares problem at the current fit."""
@@ -102,24 +112,21 @@ class Search:
     def _step(
         self, terms: list[Term], offered: list[Term], working: tuple[Array, Array, Array], price: float, familiar: float
     ) -> list[Term]:
-        sample, (response, residual, weights), forced = self.columns.sample, working, self.kept.shape[1]
+        sample, (response, residual, weights), forced = self.columns.sample, working, len(self.kept)
         pool = [term for term in dict.fromkeys([*terms, *offered]) if term]
-        matrix = self.columns.matrix([()] * forced + pool + [()])
-        matrix[:, :forced], matrix[:, -1] = self.kept, response
-        matrix -= weights @ matrix / weights.sum()
-        everything, rows = np.arange(matrix.shape[1]), sample.rows
-        covariance = passes.products(matrix, everything, np.zeros(len(everything)), rows, weights[rows])
-        inflation = overstatement(sample, matrix, covariance, forced + len(terms), residual, weights, self.logistic)
         uses, current = Counter(j for term in terms for j in {f.column for f in term}), set(terms)
         prices = np.zeros(forced + len(pool))
         for k, term in enumerate(pool, forced):
             known = all(uses[f.column] > (term in current) for f in term)
-            prices[k] = ((familiar if known else price) + 2 * (len(term) - 1)) * inflation[k]
-
-        information = min(self.y[rows].sum(), (1 - self.y[rows]).sum()) if self.logistic else sample.n
-        most = int(min(max(5, information // 10), MOST_TERMS))
-        chosen = stepwise(covariance, prices, forced, forced + len(terms), most, sample.n, self.logistic)
-        return [pool[k - forced] for k in chosen]
+            prices[k] = (familiar if known else price) + 2 * (len(term) - 1)
+        ones = self.y[sample.rows].sum()
+        most = int(min(max(5, (min(ones, sample.n - ones) if self.logistic else sample.n) // 10), MOST_TERMS))
+        every, start = [*self.kept, *pool], forced + len(terms)
+        moments = self.columns.covariance(every, weights, response)
+        if not terms and not len(stepwise(moments[1], prices, forced, start, 1, sample.n, self.logistic)):
+            return []  # prices can only rise
+        prices *= overstatement(self.columns, every, moments, start, residual, weights, self.logistic)
+        return [every[k] for k in stepwise(moments[1], prices, forced, start, most, sample.n, self.logistic)]
 
     def _with_steps_moved(self, terms: list[Term]) -> list[Term]:
         """Move each step, in all terms that share it, to the threshold of least squared error."""
@@ -128,17 +135,18 @@ class Search:
         steps = {step: None for step in steps if not columns.binary[step[0]]}
         if not steps:
             return terms
-        projection = Projection(self._design(terms), shares)
-        residual, coef = projection.residual(self.y), projection.coefficients(self.y)[1][self.kept.shape[1] :]
+        projection = columns.projection([*self.kept, *terms])
+        residual, coef = projection.residual(self.y), projection.coefficients(self.y)[1][len(self.kept) :]
+        del projection
         terms = list(terms)
         for j, knot in steps:
             up = Factor(j, STEP, knot)
             uses = [(k, f) for k, term in enumerate(terms) for f in term if f in (up, up.turned())]
-            rests = columns.matrix([tuple(other for other in terms[k] if other != f) for k, f in uses])
-            jump = rests @ np.array([-coef[k] if f.down else coef[k] for k, f in uses])
-            residual = residual + jump * columns.value(up)
-            order = columns.order(j)
-            values = columns.column(j)[order]
+            rests = [tuple(other for other in terms[k] if other != f) for k, f in uses]
+            jump = columns.combine(rests, np.array([-coef[k] if f.down else coef[k] for k, f in uses]))
+            column = columns.column(j)
+            residual, order = residual + jump * (column > knot), np.argsort(column)
+            values = column[order]
             cost = np.cumsum((shares * jump * (2 * residual - jump))[order])[:-1]  # of leaving the first rows off
             cost[values[1:] - values[:-1] < 1e-7] = np.inf
             best = int(np.argmax(cost <= cost.min() + 1e-9 * (shares @ jump**2)))
@@ -147,5 +155,5 @@ class Search:
                 up = Factor(j, STEP, float(values[best : best + 2].mean()))
                 for k, f in uses:
                     terms[k] = product(up._replace(down=f.down) if other == f else other for other in terms[k])
-            residual = residual - jump * columns.value(up)
+            residual = residual - jump * (column > up.knot)
         return list(dict.fromkeys(terms))

@@ -1,19 +1,15 @@
-"""Terms, which are products of lines, steps and hinges, and the columns that they are made from."""
+"""Terms, which are products of lines, steps and hinges."""
 
-from collections.abc import Iterable, Sequence
-from functools import cached_property
+from collections.abc import Iterable
 from typing import NamedTuple
 
 import numpy as np
 
 from causalhd.arrays import Array
-from causalhd.forest.binning import BINS, Bins
-from causalhd.solvers.sample import Sample
+from causalhd.compiled import kernel
 
-LINE, STEP, HINGE = range(3)
+LINE, STEP, HINGE, RAW = range(4)  # a raw column is not winsorised, and is never searched for
 MOST_FACTORS = 4
-_WINSOR = 0.005
-_CACHED_CELLS = 2**24
 
 
 class Factor(NamedTuple):
@@ -42,91 +38,29 @@ def columns_in(terms: Iterable[Term]) -> list[int]:
     return [factor.column for term in terms for factor in term]
 
 
-class Columns:
-    """The sample's columns, then some derived ones, then 0/1 indicators of arms.
+def raw(columns: Iterable[int]) -> list[Term]:
+    return [(Factor(int(j), RAW),) for j in columns]
 
-    All but the last are signed to be skewed to the right, so that no answer depends on a column's sign.
+
+@kernel
+def evaluate(columns: Array, factors: Array, ends: Array, out: Array) -> None:
+    """A row of `out` for each term, whose factors end at `ends`.
+
+    A factor is a row of `columns`, a kind, a knot, whether it is turned, a sign, and two limits.
     """
-
-    def __init__(self, sample: Sample, derived: Sequence[Array] = (), arms: Sequence[Array] = ()) -> None:
-        self.sample, self.p, self.first_arm = sample, sample.p, sample.p + len(derived)
-        self._raw = [*sample.x.T, *(sample.centred(column) / sample.spread(column) for column in derived), *arms]
-        self.count = len(self._raw)
-        self.signs, self.limits = np.ones(self.count), np.empty((self.count, 2))
-        self.binary = np.zeros(self.count, dtype=bool)
-        self.cuts, self.centres = np.empty((self.count, BINS)), np.zeros((self.count, BINS))
-        self.codes = np.empty((self.count, sample.n), dtype=np.uint8)  # of the sample's rows
-        for j, column in enumerate(self._raw):
-            self._prepare(j, column[sample.rows])
-        self._values: dict[Factor, Array] = {}
-        self._orders: dict[int, Array] = {}
-
-    def _prepare(self, j: int, values: Array) -> None:
-        centred = values - values.mean()
-        if j < self.first_arm and (centred * centred) @ centred < -1e-9 * len(values):
-            self.signs[j], values = -1, -values
-        ordered, tail = np.sort(values), int(_WINSOR * len(values))
-        bins = Bins.of(ordered[:, None])
-        self.cuts[j], self.binary[j] = bins.cuts[0], bins.counts[0] <= 2
-        self.limits[j] = ordered[[0, -1]] if self.binary[j] else ordered[[tail, -1 - tail]]
-        self.codes[j] = bins.codes(values[:, None])[:, 0]
-        sizes = np.bincount(self.codes[j], minlength=BINS)
-        self.centres[j] = np.bincount(self.codes[j], values.clip(*self.limits[j]), BINS) / np.maximum(sizes, 1)
-
-    @cached_property
-    def sparse_codes(self) -> tuple[Array, Array, Array, Array]:
-        """By row, the histogram cell of each column that is not in its commonest bin: most dummies cost nothing.
-
-        Returns each row's start, the cells, each column's first cell, and its commonest bin.
-        """
-        first = np.concatenate([[0], np.cumsum(np.isfinite(self.cuts).sum(axis=1) + 1)])
-        commonest = np.array([np.bincount(codes).argmax() for codes in self.codes])
-        by_row = self.codes.T
-        listed = by_row != commonest.astype(np.uint8)
-        cells = (by_row + first[:-1].astype(np.uint32))[listed]
-        return np.concatenate([[0], np.cumsum(listed.sum(axis=1))]).astype(np.uintp), cells, first, commonest
-
-    def column(self, j: int) -> Array:
-        return self.signs[j] * self._raw[j]
-
-    def order(self, j: int) -> Array:
-        """The rows by rising value."""
-        if j not in self._orders:
-            self._orders[j] = np.argsort(self.column(j), kind="stable")
-        return self._orders[j]
-
-    def plain(self, j: int) -> Factor:
-        """The column itself; a two-valued one as a step, so that it can be turned."""
-        return Factor(j, STEP, float(self.cuts[j, 0])) if self.binary[j] else Factor(j)
-
-    def value(self, factor: Factor) -> Array:
-        if factor not in self._values:
-            if len(self._values) * len(self.sample.x) > _CACHED_CELLS:
-                self._values.clear()
-            values = self.column(factor.column)
-            if factor.kind == STEP:
-                values = ((values > factor.knot) != factor.down).astype(float)
-            else:
-                values = values.clip(*self.limits[factor.column])
-            if factor.kind == HINGE:
-                values = np.maximum(factor.knot - values if factor.down else values - factor.knot, 0)
-            self._values[factor] = values
-        return self._values[factor]
-
-    def matrix(self, terms: Sequence[Term]) -> Array:
-        """A column for each term, on every row."""
-        out = np.empty((len(self.sample.x), len(terms)), order="F")
-        for column, term in zip(out.T, terms):
-            column[:] = self.value(term[0]) if term else 1
-            for factor in term[1:]:
-                column *= self.value(factor)
-        return out
-
-    def without_arms(self, terms: Iterable[Term]) -> list[Term]:
-        return [tuple(factor for factor in term if factor.column < self.first_arm) for term in terms]
-
-    def applies_in(self, terms: Sequence[Term], arm: int) -> Array:
-        """Whether each term's arm factors are all 1 for a row whose indicator number `arm` alone is on."""
-        own = self.first_arm + arm if arm >= 0 else None
-        tests = ([(f.column == own) != f.down for f in term if f.column >= self.first_arm] for term in terms)
-        return np.array([all(test) for test in tests], dtype=bool)
+    for k in range(len(ends)):
+        term = out[k]
+        for i in range(len(term)):
+            term[i] = 1.0
+        for f in range(ends[k - 1] if k else 0, ends[k]):
+            column, kind, knot, down = columns[int(factors[f, 0])], factors[f, 1], factors[f, 2], factors[f, 3] > 0
+            sign, low, high = factors[f, 4], factors[f, 5], factors[f, 6]
+            side, floor = -1.0 if down else 1.0, 0.0 if kind == HINGE else -np.inf
+            if kind == STEP:
+                for i in range(len(term)):
+                    term[i] = term[i] if (sign * column[i] > knot) != down else 0.0
+                continue
+            for i in range(len(term)):
+                value = sign * column[i]
+                value = side * ((low if value < low else high if value > high else value) - knot)
+                term[i] *= value if value > floor else floor

@@ -1,0 +1,160 @@
+"""The columns that terms are made from. Terms are computed a block of rows at a time, and never kept."""
+
+from collections.abc import Iterable, Iterator, Sequence
+from functools import cached_property
+
+import numpy as np
+
+from causalhd.arrays import Array
+from causalhd.forest.binning import BINS, Bins
+from causalhd.learners.search.terms import RAW, STEP, Factor, Term, evaluate
+from causalhd.solvers import passes
+from causalhd.solvers.projection import Projection
+from causalhd.solvers.sample import Sample
+
+_WINSOR = 0.005
+
+
+class Columns:
+    """The sample's columns, then some derived ones, then the assignment's, such as 0/1 indicators of arms.
+
+    All but the last are signed to be skewed to the right, so that no answer depends on a column's sign.
+    """
+
+    def __init__(self, sample: Sample, derived: Sequence[Array] = (), assigned: Sequence[Array] = ()) -> None:
+        self.sample, self.p, self.first_arm = sample, sample.p, sample.p + len(derived)
+        added = [*(sample.centred(column) / sample.spread(column) for column in derived), *assigned]
+        self._added, self.count = np.reshape(added, (len(added), len(sample.x))).T, sample.p + len(added)
+        self.signs, self._limits = np.ones(self.count), np.empty((self.count, 2))
+        self.binary = np.zeros(self.count, dtype=bool)
+        self.cuts, self.centres = np.empty((self.count, BINS)), np.zeros((self.count, BINS))
+        self.codes = np.empty((self.count, sample.n), dtype=np.uint8)  # of the sample's rows
+        self.commonest = np.empty(self.count, dtype=np.intp)  # of each column's bins
+        for j in range(self.count):
+            self._prepare(j, self.column(j)[sample.rows])
+
+    def _prepare(self, j: int, values: Array) -> None:
+        centred = values - values.mean()
+        if j < self.first_arm and (centred * centred) @ centred < -1e-9 * len(values):
+            self.signs[j], values = -1, -values
+        ordered, tail = np.sort(values), int(_WINSOR * len(values))
+        bins = Bins.of(ordered[:, None])
+        self.cuts[j], self.binary[j] = bins.cuts[0], bins.counts[0] <= 2
+        self._limits[j] = ordered[[0, -1]] if self.binary[j] else ordered[[tail, -1 - tail]]
+        self.codes[j] = bins.codes(values[:, None])[:, 0]
+        sizes = np.bincount(self.codes[j], minlength=BINS)
+        self.centres[j] = np.bincount(self.codes[j], values.clip(*self._limits[j]), BINS) / np.maximum(sizes, 1)
+        self.commonest[j] = sizes.argmax()
+
+    @cached_property
+    def first_cells(self) -> Array:
+        """Where each column's bins start in a histogram of them all, and the end."""
+        return np.concatenate([[0], np.cumsum(np.isfinite(self.cuts).sum(axis=1) + 1)])
+
+    def cells(self, rows: slice) -> tuple[Array, Array]:
+        """For some of the sample's rows: where each one's cells start, and the cells.
+
+        A row has a cell for each column that is not in its commonest bin, so most dummies cost nothing.
+        """
+        by_row = self.codes[:, rows].T
+        listed = by_row != self.commonest.astype(np.uint8)
+        cells = (by_row + self.first_cells[:-1].astype(np.uint32))[listed]
+        return np.concatenate([[0], np.cumsum(listed.sum(axis=1))]).astype(np.uintp), cells
+
+    def column(self, j: int) -> Array:
+        return self.signs[j] * (self.sample.x[:, j] if j < self.p else self._added[:, j - self.p])
+
+    def plain(self, j: int) -> Factor:
+        """The column itself; a two-valued one as a step, so that it can be turned."""
+        return Factor(j, STEP, float(self.cuts[j, 0])) if self.binary[j] else Factor(j)
+
+    def blocks(self, terms: Sequence[Term], rows: Array | None = None) -> Iterator[tuple[slice, Array]]:
+        """Runs of positions in `rows`, by default all rows, each with its block of terms x rows."""
+        rows = np.arange(len(self.sample.x)) if rows is None else rows
+        listed = np.array([field for term in terms for factor in term for field in factor], float).reshape(-1, 4)
+        source = listed[:, 0].astype(np.intp)
+        used, listed[:, 0] = np.unique(source, return_inverse=True)
+        limits = np.where(listed[:, [1]] == RAW, [-np.inf, np.inf], self._limits[source])
+        factors, ends = np.column_stack([listed, self.signs[source], limits]), np.cumsum([0, *map(len, terms)])[1:]
+        sources = (self.sample.x, used[used < self.p]), (self._added, used[used >= self.p] - self.p)
+        for part in passes.slices(len(rows), len(terms) // 4):
+            block = np.empty((len(terms), part.stop - part.start))
+            evaluate(np.vstack([passes.gather(x, own, rows[part]) for x, own in sources]), factors, ends, block)
+            yield part, block
+
+    def matrix(self, terms: Sequence[Term]) -> Array:
+        """A column for each term, on every row."""
+        out = np.empty((len(self.sample.x), len(terms)), order="F")
+        for rows, block in self.blocks(terms):
+            out[rows] = block.T
+        return out
+
+    def combine(self, terms: Sequence[Term], coef: Array) -> Array:
+        """`matrix(terms) @ coef`."""
+        return np.concatenate([block.T @ coef for _, block in self.blocks(terms)])
+
+    def totals(self, terms: Sequence[Term], weights: Array) -> Array:
+        """`weights.T @ matrix(terms)`."""
+        return sum(weights[rows].T @ block.T for rows, block in self.blocks(terms))
+
+    def covariance(self, terms: Sequence[Term], weights: Array, *extra: Array) -> tuple[Array, Array]:
+        """The weighted means of the terms and then of any `extra` columns, and their centred sums of products."""
+        rows, count, origin = self.sample.rows, len(terms) + len(extra), None
+        sums, products = np.zeros(count), np.zeros((count, count))
+        for part, block in self.blocks([*terms, *[()] * len(extra)], rows):
+            for row, values in zip(block[len(terms) :], extra):
+                row[:] = values[rows[part]]
+            own = weights[rows[part]]
+            origin = block @ own / own.sum() if origin is None else origin  # near the means, to keep precision
+            block -= origin[:, None]
+            sums += block @ own
+            block *= np.sqrt(own)
+            products += block @ block.T
+        return origin + sums / weights.sum(), products - np.outer(sums, sums) / weights.sum()
+
+    def projection(self, terms: Sequence[Term]) -> Projection:
+        return Projection.in_place(self.matrix([(), *terms]), self.sample.shares)
+
+    def without_arms(self, terms: Iterable[Term]) -> list[Term]:
+        return [tuple(factor for factor in term if factor.column < self.first_arm) for term in terms]
+
+    def applies_in(self, terms: Sequence[Term], arm: int) -> Array:
+        """Whether each term's arm factors are all 1 for a row whose indicator number `arm` alone is on."""
+        own = self.first_arm + arm if arm >= 0 else None
+        tests = ([(f.column == own) != f.down for f in term if f.column >= self.first_arm] for term in terms)
+        return np.array([all(test) for test in tests], dtype=bool)
+
+
+class TermSample(Sample):
+    """Standardised terms, with as much of a `Sample` as the top-up needs. Only wide data form `x`."""
+
+    def __init__(self, columns: Columns, terms: Sequence[Term]) -> None:
+        whole, self._columns, self._terms = columns.sample, columns, terms
+        self.rows, self.shares, self.n, self.p = whole.rows, whole.shares, whole.n, len(terms)
+        self.centre = columns.totals(terms, self.shares)
+        squares = sum((block - self.centre[:, None]) ** 2 @ self.shares[rows] for rows, block in columns.blocks(terms))
+        varies = squares > (1e-14 * self.centre) ** 2
+        self.unit = varies / np.sqrt(np.where(varies, squares, 1))
+        self.mean, self.sd = np.zeros(self.p), 1.0 * varies
+
+    @cached_property
+    def x(self) -> Array:  # type: ignore[override]
+        x = self._columns.matrix(self._terms)
+        x -= self.centre
+        x *= self.unit
+        return x
+
+    @cached_property
+    def _covariance(self) -> Array:
+        return self._columns.covariance(self._terms, self.shares)[1] * np.outer(self.unit, self.unit)
+
+    def whole_covariance(self) -> Array:
+        return self._covariance
+
+    def moments(self, values: Array, weights: Array) -> Array:
+        parts = ((values[rows].T * weights[rows]) @ block.T for rows, block in self._columns.blocks(self._terms))
+        return (sum(parts) - np.outer(weights @ values, self.centre)) * self.unit
+
+    def combine(self, coef: Array) -> Array:
+        used, scaled = coef.nonzero()[0], coef * self.unit
+        return self._columns.combine([self._terms[j] for j in used], scaled[used]) - self.centre @ scaled
