@@ -47,7 +47,7 @@ def arm_means(terms: Terms, arms: Arms, responses: list[Array], clip: float | No
         intercept, slopes = projection.coefficients(y)
         fitted = intercept + columns.combine(bare, (applies * slopes).T)
         deleted = projection.deleted(projection.residual(y), design.clusters)
-        influence = design.n * (weights * deleted[:, None] + target[:, None] * (fitted - target @ fitted))
+        influence = design.n * (weights * deleted[:, None] + arms.deleted_shares[:, None] * (fitted - target @ fitted))
         parts = riesz(arms, y, dict(enumerate(fitted.T)), probability[:, 1], clip) if arms.count == 2 else None
         levels = y.mean() + (y - y.mean()) @ weights
         means.append(Estimate(levels, influence, slope=design.n * target, jackknifed=True, riesz=parts))

@@ -115,5 +115,5 @@ def _expanded(terms: Terms, candidates: list[Term]) -> Design:
         x=x,
         names=(*names, *["a term tried"] * len(candidates)),
         kept=np.arange(x.shape[1]) < kept.shape[1],
-        controls=replace(design.controls, positions=np.arange(x.shape[1])),
+        controls=replace(design.controls, positions=np.arange(x.shape[1]), of_factors=np.zeros(x.shape[1], bool)),
     )

@@ -53,6 +53,8 @@ def build_design(request: Request, table: Table, excluded: Array | None = None) 
     order = row_order(y, x, columns, others, data.clusters)
     names = tuple(encoder.names[j] for j in columns)
     two_valued = moments.kurtosis - moments.skewness**2 < 1 + 1e-9 * moments.kurtosis
+    of_factors = np.array([all(f in encoder.levels for f in term) for term in roles.controls], bool)[encoder.term_of]
+    controls = Controls(encoder, np.arange(len(kept)), moments.centre, moments.scale, two_valued, of_factors)
     in_x = set() if data.fixed_effects else set(names)
     return Design(
         outcome=term_name(roles.outcome),
@@ -63,7 +65,7 @@ def build_design(request: Request, table: Table, excluded: Array | None = None) 
         names=names,
         kept=kept[columns],
         missing=None if missing is None else missing[:, columns][order],
-        controls=Controls(encoder, columns, moments.centre[columns], moments.scale[columns], two_valued[columns]),
+        controls=controls.at(columns),
         weights=weights[order],
         clusters=None if data.clusters is None else by_first_row(data.clusters[order]),
         propensity=None if data.propensity is None else data.propensity[order],

@@ -2,6 +2,7 @@
 
 from collections.abc import Callable, Hashable, Iterable
 from dataclasses import dataclass, field, replace
+from functools import cached_property
 from typing import Any, Literal, TypeVar
 
 import numpy as np
@@ -44,6 +45,11 @@ class Controls:
     centre: Array
     scale: Array
     two_valued: Array
+    of_factors: Array  # the column indicates a level of a factor, or of several crossed
+
+    def at(self, columns: Array) -> "Controls":
+        parts = self.positions, self.centre, self.scale, self.two_valued, self.of_factors
+        return Controls(self.encoder, *(part[columns] for part in parts))
 
     @property
     def terms(self) -> list[str]:
@@ -125,7 +131,17 @@ class Design:
 
     @property
     def binary_outcome(self) -> bool:
-        return is_binary(self.y)
+        return is_binary(self.events)
+
+    @cached_property
+    def events(self) -> Array:
+        """A two-valued outcome as 0 and 1, however it is coded; any other as it is."""
+        high = self.y == self.y.max()
+        return high * 1.0 if (high | (self.y == self.y.min())).all() else self.y
+
+    def outcome_at(self, chance: Array) -> Array:
+        """The mean of a two-valued outcome, from the chance of its higher value."""
+        return self.y.min() + np.ptp(self.y) * chance
 
     def named(self, columns: Iterable[int]) -> list[str]:
         """The names of some columns of x, in the order of the formula."""
@@ -133,16 +149,14 @@ class Design:
 
     def without(self, dropped: Array) -> "Design":
         """The same rows, less the controls where `dropped` is true."""
-        left, was = np.flatnonzero(~dropped), self.controls
+        left = np.flatnonzero(~dropped)
         return replace(
             self,
             x=np.asfortranarray(self.x[:, left]),
             names=tuple(self.names[j] for j in left),
             kept=self.kept[left],
             missing=None if self.missing is None else self.missing[:, left],
-            controls=Controls(
-                was.encoder, was.positions[left], was.centre[left], was.scale[left], was.two_valued[left]
-            ),
+            controls=self.controls.at(left),
         )
 
     def on_index(self, values: Array, name: str | None = None) -> pd.Series:

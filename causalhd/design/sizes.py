@@ -32,10 +32,9 @@ def require_enough(design: Design, group: Array | None = None, where: str = "") 
             )
     if (count := int(rows.sum()) - design.absorbed.rank * (group is None)) < LEAST_ROWS:
         raise CausalError(f"There are {count} usable rows{where}, and an interval needs {LEAST_ROWS}. Add data.")
-    high = design.y == design.y.max()
-    if (high | (design.y == design.y.min())).all():  # two values, however they are coded
+    if design.binary_outcome:
         for name, members in (arms or {f"the sample{where}": rows}).items():
-            events = int(high[members].sum())
+            events = int(design.events[members].sum())
             if min(events, members.sum() - events) < LEAST_EVENTS:
                 raise CausalError(
                     f"The outcome {design.outcome!r} is {design.y.max():g} in {events:,} of the {members.sum():,} rows "

@@ -34,9 +34,11 @@ class Sampling:
         """Each independent unit's contribution to the error, scaled so that E'E is the covariance."""
         assert estimate.influence is not None
         errors = self.totals(estimate.influence) / len(estimate.influence)
-        if self.clusters is None or (self.small_sample and estimate.jackknifed):
+        if self.clusters is None:
             return errors
         count, sizes = len(errors), np.bincount(self.clusters, self.weights)
+        if self.small_sample and estimate.jackknifed:
+            return errors * np.sqrt((count - 1) / count)
         # Unequal clusters count as fewer.
         if not self.small_sample or sizes.sum() ** 2 >= FEW_CLUSTERS * (sizes @ sizes) * (1 - 1e-9):
             return errors * np.sqrt(count / (count - 1))

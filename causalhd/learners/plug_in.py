@@ -96,7 +96,7 @@ def plug_in_lasso(
 def _refitted(problem: LeastSquares | Newton, columns: Array) -> Fit:
     logistic = isinstance(problem, Newton)
     try:
-        free = problem.refitted(columns)
+        free = problem.refitted(columns[problem.sample.sd[columns] > 0])
     except Unbounded:
         return replace(current_fit(problem, logistic), separated=True)
     return Fit(columns, free.intercept, free.coef[columns, 0], free.index, logistic)

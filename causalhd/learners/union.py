@@ -57,7 +57,7 @@ def union_of_controls(design: Design, rule: PlugIn) -> Array:
     taken = design.d if design.instrument else None
 
     def select(rule: PlugIn) -> Iterator[Fit]:
-        yield from response_lassos(whole_sample(design), arms, design.y, taken, rule, design.kept)
+        yield from response_lassos(whole_sample(design), arms, design.events, taken, rule, design.kept)
         yield from (assignment_lasso(design, rule, arm) for arm in modelled)
 
     smallest = min(arm.n for arm in arms)

@@ -40,5 +40,6 @@ class ConditionalResults(Results):
         return np.asfortranarray(x[complete]), complete, index
 
     def _possible(self, effects: Array) -> Array:
-        """A difference of two probabilities lies in [-1, 1]."""
-        return np.clip(effects, -1, 1) if self.design.binary_outcome and self.design.treatment.levels else effects
+        """No effect on a two-valued outcome exceeds the gap between its values."""
+        most = np.ptp(self.design.y)
+        return np.clip(effects, -most, most) if self.design.binary_outcome and self.design.treatment.levels else effects

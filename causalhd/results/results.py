@@ -9,6 +9,7 @@ import numpy as np
 import pandas as pd
 
 from causalhd.design import Design
+from causalhd.design.design import is_binary
 from causalhd.errors import CausalError, listing
 from causalhd.inference import Estimate
 from causalhd.inference.variance import Sampling
@@ -111,7 +112,7 @@ class Results(Effects):
     def ratio(self, kind: str = "risk") -> Effects:
         """The "risk" or "odds" ratio of each arm's mean to the reference arm's."""
         labels = [label.replace(" - ", " / ") for label in self.design.treatment.labels]
-        return ratios(self.arm_means(), kind, labels, self.design.binary_outcome)
+        return ratios(self.arm_means(), kind, labels, is_binary(self.design.y))
 
     def group_effects(self, by: str | pd.Series) -> GroupEffects:
         """The effect in each group, with a joint band and a test that they are equal.

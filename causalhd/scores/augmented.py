@@ -1,7 +1,7 @@
 """Any arm weights, augmented by a regression in each arm and topped up."""
 
 from collections.abc import Mapping
-from dataclasses import dataclass, replace
+from dataclasses import dataclass, field, replace
 
 import numpy as np
 
@@ -28,6 +28,7 @@ class OutcomeModels:
     tangents: dict[int, Projection]  # the same, weighted by a logit's curvature where the fit is one
     deleted: Array | None  # leverage-corrected residuals
     notes: list[str]
+    slopes: dict[int, Array] = field(default_factory=dict)  # of a logit's chance in its index
 
 
 def outcome_models(
@@ -46,6 +47,7 @@ def outcome_models(
     """
     response = design.y if y is None else y
     fitted, projections, tangents, deleted, notes = {}, {}, {}, np.zeros(design.n), []
+    slopes: dict[int, Array] = {}
     for k in range(arms.count):
         sample, own = arm_sample(design, k), columns[k] if isinstance(columns, Mapping) else columns
         sample = sample if row_weights is None else sample.within(row_weights)
@@ -61,14 +63,18 @@ def outcome_models(
         if not logistic:
             fitted[k] = projections[k].fitted(response)
         else:
-            fit = refit(sample, response, own, logistic)
-            fitted[k] = fit.fitted
-            tangents[k] = projection_on(sample.within(np.maximum(fit.fitted * (1 - fit.fitted), 1e-12)), own)
+            fit = refit(sample, design.events if y is None else y, own, logistic)
+            chance = fit.fitted
+            fitted[k] = design.outcome_at(chance) if y is None else chance
+            slopes[k] = np.maximum(chance * (1 - chance), 1e-12)
+            tangents[k] = projection_on(sample.within(slopes[k]), own)
             if fit.separated and modelled:
                 notes.append(f"The controls separate the response in {arm_name(design, k)}; its logit has a ridge.")
         if modelled and leverage_correction:
             deleted[sample.rows] = tangents[k].deleted(response - fitted[k], design.clusters)[sample.rows]
-    return OutcomeModels(response, fitted, projections, tangents, deleted if leverage_correction else None, notes)
+    return OutcomeModels(
+        response, fitted, projections, tangents, deleted if leverage_correction else None, notes, slopes
+    )
 
 
 def exact_weights(arms: Arms, projections: Mapping[int, Projection], weights: Array) -> Array:
@@ -111,9 +117,11 @@ def augmented(design: Design, arms: Arms, models: OutcomeModels, weights: Array,
 
 
 def is_logistic(design: Design, family: str | None) -> bool:
-    """Whether the outcome model is a logit; by default it is for a 0/1 outcome."""
+    """Whether the outcome model is a logit; by default it is for an outcome with two values."""
     if family == "binomial" and not design.binary_outcome:
-        raise CausalError(f"family='binomial' needs a 0/1 outcome, and {design.outcome!r} is not. Leave family= out.")
+        raise CausalError(
+            f"family='binomial' needs an outcome with two values, and {design.outcome!r} has more. Leave family= out."
+        )
     return design.binary_outcome if family is None else family == "binomial"
 
 

@@ -20,14 +20,15 @@ def arm_means(
     """
     n, target = len(y), arms.target_shares
     means, influence = np.empty(arms.count), np.empty((n, arms.count), order="F")
+    shares = target if deleted is None else arms.deleted_shares
     for k in range(arms.count):
         if k == arms.target:
             means[k] = target @ y
-            influence[:, k] = n * target * (y - means[k])
+            influence[:, k] = n * shares * (y - means[k])
             continue
         own, residual = weights * (arms.arm == k), y - fitted[k]
         means[k] = target @ fitted[k] + own @ residual
-        influence[:, k] = n * (target * (fitted[k] - means[k]) + own * (residual if deleted is None else deleted))
+        influence[:, k] = n * (shares * (fitted[k] - means[k]) + own * (residual if deleted is None else deleted))
     return Estimate(means, influence, slope=n * target, jackknifed=deleted is not None)
 
 

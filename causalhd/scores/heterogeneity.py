@@ -25,6 +25,8 @@ def projected(numerator: Array, slope: Array, columns: Array, weights: Array, cl
         raise CausalError("The terms to project on are collinear or constant in the target population. Drop some.")
     coef = np.linalg.solve(jacobian, numerator @ basis / len(slope))
     residual = weights * projection.deleted((numerator - slope * (basis @ coef)) / weights, clusters)
+    if clusters is not None:  # as grf has it, without the jackknife's (G - 1) / G
+        residual *= np.sqrt(1 + 1 / clusters.max())
     influence = np.linalg.solve(jacobian, basis.T * residual).T
     to_columns = np.column_stack([np.append(*projection.coefficients(column)) for column in basis.T])
     return Estimate(coef, influence, jackknifed=True).combined(to_columns)

@@ -16,6 +16,7 @@ from causalhd.scores.top_up import top_up as top_up_weights
 from causalhd.solvers.projection import Projection
 
 Variance = Literal["hc3", "hc1", "hdm"]
+_FEW_LEVELS = 0.05  # for each row
 _OWN_FIT = 1 - 1e-8  # a row with more leverage is fitted by itself alone and carries no information
 
 
@@ -60,6 +61,7 @@ class Regression:
     y: Array
     residual: Array
     partialled: Array  # n x k: each treatment's residual on everything else
+    levels: int  # parameters for the levels of kept factors, which are fixed effects too
 
 
 def regress(
@@ -91,14 +93,19 @@ def regress(
         )
     refuse_reproduced(design, projection, columns, y, design.outcome)
     own = weights / design.weights[:, None]
-    return Regression(projection, weights, y, projection.residual(y), own / (weights * own).sum(axis=0))
+    indicators = np.count_nonzero((design.kept & design.controls.of_factors)[columns])
+    levels = max(0, indicators + projection.rank - 1 - width)
+    return Regression(projection, weights, y, projection.residual(y), own / (weights * own).sum(axis=0), levels)
 
 
-def corrected_residual(design: Design, projection: Projection, residual: Array, variance: Variance) -> Array:
+def corrected_residual(design: Design, fit: Regression, variance: Variance) -> Array:
     """Residuals inflated for what the fit and the absorbed effects took out of them."""
-    n, absorbed = design.n, design.absorbed
+    n, absorbed, projection, residual = design.n, design.absorbed, fit.projection, fit.residual
     if variance == "hc3":
-        return projection.deleted(residual, design.clusters, _OWN_FIT, absorbed.unnested_leverage)
+        deleted = projection.deleted(residual, design.clusters, _OWN_FIT, absorbed.unnested_leverage)
+        # HC3 counts leverage twice, as a margin for selection and for unusual rows. Many fixed effects need none.
+        surplus = max((absorbed.rank + fit.levels) / n - _FEW_LEVELS, 0) if design.clusters is None else 0
+        return deleted * np.sqrt(1 - surplus)
     if design.clusters is not None:  # `Sampling` adds G / (G - 1)
         return residual * np.sqrt((n - 1) / (n - projection.rank - absorbed.unnested_rank))
     return residual * np.sqrt(n / (n - projection.rank - absorbed.rank + (variance == "hdm")))
@@ -119,7 +126,7 @@ def weighted_sum(design: Design, fit: Regression, weights: Array, variance: Vari
 
     With `shifted`, the move from the regression's own estimate counts in the error.
     """
-    residual = corrected_residual(design, fit.projection, fit.residual, variance)
+    residual = corrected_residual(design, fit, variance)
     return Estimate(
         (fit.y - fit.y.mean()) @ weights,
         design.n * weights * residual[:, None],

@@ -10,6 +10,7 @@ from causalhd.errors import CausalError, counted, listing, require_between
 from causalhd.learners.refit import logit
 from causalhd.learners.samples import whole_sample
 from causalhd.solvers.newton import Unbounded
+from causalhd.solvers.projection import MOST_LEVERAGE
 
 
 @dataclass(frozen=True)
@@ -20,11 +21,13 @@ class Arms:
     weights: Array  # sampling weights with mean 1
     target: int | None = None
     known: bool = False  # the propensity is given, not estimated
+    clusters: Array | None = None
 
     @classmethod
     def of(cls, design: Design, estimand: str) -> "Arms":
         targets = {"att": design.assignment.treated or 0, "latt": 1, "atc": 0}
-        return cls(design.assignment.arm, design.weights, targets.get(estimand), design.propensity is not None)
+        known = design.propensity is not None
+        return cls(design.assignment.arm, design.weights, targets.get(estimand), known, design.clusters)
 
     @property
     def count(self) -> int:
@@ -40,6 +43,14 @@ class Arms:
         """Sums to 1 over the target rows."""
         weights = self.weights if self.target is None else self.weights * (self.arm == self.target)
         return weights / weights.sum()
+
+    @property
+    def deleted_shares(self) -> Array:
+        """Each row's share of the target with its own cluster left out, as the jackknife of a mean has it."""
+        shares = self.target_shares
+        if self.clusters is None:
+            return shares
+        return shares / (1 - np.minimum(np.bincount(self.clusters, shares), MOST_LEVERAGE))[self.clusters]
 
     def normalised(self, weights: Array) -> Array:
         """Scaled to sum to 1 in each arm."""

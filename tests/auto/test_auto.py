@@ -60,7 +60,8 @@ def test_the_search_is_invariant(kind):
     assert_same(chd.fit(formula, changed[changed.columns[::-1]].rename(columns={"c": "zz"})), expected, -300)
     if kind == "binary":
         assert_same(chd.fit(formula, data.assign(d=1 - data.d)), expected, -1)
-        assert_same(chd.fit(formula, data.assign(w=2.0, id=data.index), weights="w", cluster="id"), expected)
+        singly = chd.fit(formula, data.assign(w=2.0, id=data.index), weights="w", cluster="id")
+        assert_same(singly, expected, within=1 / len(data))  # the jackknife's factor for clusters
     if kind == "arms":
         moved = chd.fit(formula.replace("C(d)", "C(d, Treatment(1))"), data)
         assert_same(moved.t_test([[-1, 0], [-1, 1]]), expected)

@@ -63,6 +63,13 @@ def test_units_of_the_outcome(case, shift, factor):
     assert_same(result, case.baseline(), factor, up_to_seed(case) if factor < 0 else 1e-4)
 
 
+@every(lambda case: case.method.unconfounded)
+def test_coding_of_a_two_valued_outcome(case):
+    data = case.data
+    event = (data.y > data.y.median()) * 1
+    assert_same(case.fit(data.assign(y=1 + 5 * event)), case.fit(data.assign(y=event)), 5)
+
+
 @every(lambda case: case.kind == "continuous")
 def test_units_of_a_continuous_treatment(case):
     data = case.data

@@ -9,6 +9,7 @@ from hypothesis import strategies as st
 
 import causalhd as chd
 from causalhd.design.absorb import FixedEffects
+from tests.contract.cases import assert_same
 
 KEPT = {"keep": "x1 + x2"}
 
@@ -45,7 +46,20 @@ def least_squares(data, absorb, weights, **errors):
 def test_estimates_and_errors_equal_those_with_dummies(data, absorb, weights, method, options, kind):
     result = chd.fit("y ~ d | x1 + x2", data, method, absorb=absorb, weights=weights, **KEPT, **options)
     expected = least_squares(data, absorb, weights, cov_type=kind)
-    assert (result.params.d, result.bse.d) == pytest.approx((expected.params.d, expected.bse.d))
+    levels = expected.df_model - 3  # beyond a twentieth of the rows, HC3 would count them twice
+    error = expected.bse.d * np.sqrt(1.05 - levels / len(data) if kind == "HC3" else 1)
+    assert (result.params.d, result.bse.d) == pytest.approx((expected.params.d, error))
+
+
+def test_kept_dummies_are_fixed_effects_too(data):
+    absorbed = chd.fit("y ~ d | x1 + x2", data, "double_selection", absorb="firm + year", **KEPT)
+    kept = chd.fit("y ~ d", data, "double_selection", **KEPT | {"keep": "x1 + x2 + C(firm) + C(year)"})
+    assert_same(kept, absorbed)
+
+
+def test_errors_on_a_short_panel_are_the_spread_of_the_estimate():
+    row = chd.monte_carlo("firms", "double_selection", n=300, p=2, replications=300, n_jobs=1).iloc[0]
+    assert row.std_error == pytest.approx(row.sd, rel=0.12)  # plain HC3 is 22% too large
 
 
 @pytest.mark.parametrize("method", ["double_selection", "partialling_out", "debiased_lasso"])
@@ -73,7 +87,8 @@ def test_default_cluster_errors_are_the_jackknife_s(data, absorb, cluster, withi
     model = least_squares(data, absorb, "w").model
     x, y, j = model.wexog, model.wendog, model.exog_names.index("d")
     left_out = [np.linalg.lstsq(x[rest], y[rest])[0][j] for k in set(data[cluster]) for rest in [data[cluster] != k]]
-    assert result.bse.d == pytest.approx(np.linalg.norm(np.array(left_out) - result.params.d), rel=within)
+    spread = np.sqrt(np.mean((np.array(left_out) - result.params.d) ** 2))
+    assert result.bse.d == pytest.approx(np.sqrt(len(left_out) - 1) * spread, rel=within)
 
 
 @pytest.mark.parametrize(

@@ -16,6 +16,7 @@ from causalhd.parallel import generator
 _POPULATION = 200_000  # rows from which scales and true effects are computed
 _WITHIN = 0.2  # the share of the controls' and the noise's variance that a cluster has in common
 _PUSH = 3.0  # of an instrument, on the log odds of take-up
+_LOG_ODDS = {"binary": -0.5, "rare": -2.6}  # of an event, at the mean of the controls
 
 
 class Controls:
@@ -137,8 +138,11 @@ class Untidy:
             taken = np.where(assigned, high, low) * 1 if self.instrument else assigned
             complier = (high & ~low) * 1.0 if self.instrument else np.ones(n)
         expected = (baseline + 0.4 * eagerness * self.instrument)[:, None] + effects
-        if self.outcome == "binary":
-            noise, expected = _mixed(rng.standard_normal(n), common[2], within), expit(expected - 0.5)
+        if self.outcome != "continuous":
+            noise, expected = (
+                _mixed(rng.standard_normal(n), common[2], within),
+                expit(expected + _LOG_ODDS[self.outcome]),
+            )
             outcomes = (ndtr(-noise)[:, None] < expected) * 1.0
         else:
             noise = _mixed(world.unit_noise(rng, n), common[2], within)
@@ -173,7 +177,7 @@ def untidy(
     p: int | None = None,
     number: int = 0,
     treatment: Literal["binary", "continuous", "arms"] = "binary",
-    outcome: Literal["continuous", "binary"] = "continuous",
+    outcome: Literal["continuous", "binary", "rare"] = "continuous",
     instrument: bool = False,
     constant_effect: bool = False,
     share: float | None = None,
@@ -190,7 +194,7 @@ def untidy(
         p: Controls; likewise, from a tenth of the rows to twice as many.
         number: Fixes the controls, slopes and noise.
         treatment: Two arms, a number, or three arms.
-        outcome: A binary one follows a logit.
+        outcome: A binary one follows a logit; a rare one too, with about a tenth of the rows as events.
         instrument: What is assigned only shifts the treatment, which shares noise with the outcome.
         constant_effect: Otherwise it varies with the controls in half the designs, and between clusters.
         share: The chance of treatment at the mean of the controls; by default from 0.2 to 0.6.
@@ -199,7 +203,7 @@ def untidy(
         together: The share of the luck in assignment that a cluster has in common.
         weights: Rows are sampled with chances from 0.1 to 1, which depend on their effect and their noise.
     """
-    if treatment == "continuous" and outcome == "binary":
+    if treatment == "continuous" and outcome != "continuous":
         raise CausalError("A continuous treatment has no constant effect on a binary outcome. Change one of them.")
     world = _world(number, n, p)
     strength = world.confounding if confounding is None else confounding

@@ -107,6 +107,9 @@ def _exact(design: Design, arms: Arms, solver: Solver, small_sample: bool) -> Es
         assert effect.arm_means is not None and effect.arm_means.influence is not None
         unit = np.where(curvature > 0, curvature, 1)
         deleted = [tangent.deleted(own / unit, design.clusters, MOST_LEVERAGE) for own in effect.arm_means.influence.T]
+        if arms.target is not None:
+            member = arms.arm == arms.target
+            unit[member] *= arms.deleted_shares[member] / arms.target_shares[member]
         effect = amended(effect, influence=np.column_stack(deleted) * unit[:, None], jackknifed=True)
     return with_propensity(effect, design, arms, solution.intercept, solution.coef)
 

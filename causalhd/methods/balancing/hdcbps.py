@@ -44,7 +44,7 @@ def hdcbps(
     """Fit the propensity by the lasso, then recalibrate it to balance what each arm's outcome lasso selects.
 
     Args:
-        family: The outcome model; by default a logit for a 0/1 outcome, and otherwise linear.
+        family: The outcome model; by default a logit for a binary outcome, and otherwise linear.
         propensity_penalty: Of the logistic lasso; by default it is cross-validated.
         outcome_penalty: Of the outcome lassos; likewise.
         folds: Of the cross-validation.
@@ -94,7 +94,7 @@ def _features(design: Design, lasso: Lasso, family: Family) -> Array | None:
     if family == "gaussian" or len(lasso.selected) == 0:
         return None
     mean = lasso.fitted
-    slope = mean * (1 - mean) if family == "binomial" else mean
+    slope = (mean - design.y.min()) * (design.y.max() - mean) if family == "binomial" else mean
     features = np.column_stack([mean, slope[:, None] * design.x[:, lasso.selected]])
     features -= whole_sample(design).shares @ features
     return features / np.sqrt(whole_sample(design).shares @ features**2)

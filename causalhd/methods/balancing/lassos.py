@@ -98,7 +98,7 @@ class Tuned:
 
 
 def family_of(design: Design, family: Family | None) -> Family:
-    """By default a logit for a 0/1 outcome, and otherwise linear."""
+    """By default a logit for a binary outcome, and otherwise linear."""
     if family == "poisson" and design.y.min() < 0:
         raise CausalError(f"family='poisson' needs counts, and {design.outcome!r} is negative in places.")
     return "binomial" if is_logistic(design, family) else family or "gaussian"
@@ -121,7 +121,7 @@ def outcome_lasso(
     if family == "gaussian":
         model = Tuned(design, sample, Squared(y), None, l1_ratio, (1 - l1_ratio) / sample.spread(y))
     elif family == "binomial":
-        model = Tuned(design, sample, Logistic(y), y)
+        model = Tuned(design, sample, Logistic(design.events), design.events)
     else:
         unit = float(sample.shares @ y)  # the solver's tolerance suits counts of order 1
         model = Tuned(design, sample, Poisson(y / unit), y > 0)
@@ -130,5 +130,5 @@ def outcome_lasso(
     if family == "poisson":  # bounded, since a row far outside the arm would be given an absurd mean
         fitted = unit * np.exp(np.minimum(fit.index, np.log(_MOST_EXTRAPOLATED * y.max() / unit)))
     else:
-        fitted = expit(fit.index) if family == "binomial" else fit.index
+        fitted = design.outcome_at(expit(fit.index)) if family == "binomial" else fit.index
     return Lasso(fitted, fit.coef[:, 0].nonzero()[0], level * unit)

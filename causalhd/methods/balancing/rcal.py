@@ -61,7 +61,7 @@ def rcal(
     """Fit each arm's propensity by a lasso on the calibration loss, and its outcome weighted by the fitted odds.
 
     Args:
-        family: The outcome model; by default a logit for a 0/1 outcome, and otherwise linear.
+        family: The outcome model; by default a logit for a binary outcome, and otherwise linear.
         propensity_penalty: The largest imbalance left; by default it is cross-validated.
         outcome_penalty: Of the weighted outcome lassos. By default it is cross-validated, or with `refit`
             the plug-in lassos alone choose the controls.

@@ -35,7 +35,7 @@ def aipw(
     """Outcome regression in each arm, corrected by the inverse-propensity-weighted residuals.
 
     Args:
-        family: Least squares, or a logit for a 0/1 outcome.
+        family: Least squares, or a logit for a binary outcome.
         variance: "stacked" holds if either model is right; "score" needs both.
         clip: The least probability that a weight divides by.
         leverage_correction: Use leave-one-out residuals in the standard error.
@@ -48,7 +48,7 @@ def aipw(
     weights = model.weighting.weights
     means = augmented_means(arms, models, weights)
     if variance == "stacked":
-        stacked = augmented_means(arms, models, stacked_weights(arms, models, weights, logistic))
+        stacked = augmented_means(arms, models, stacked_weights(arms, models, weights))
         terms = np.column_stack([weights * (arms.arm == k) * (design.y - models.fitted[k]) for k in (0, 1)])
         assert stacked.influence is not None
         means = replace(means, influence=stacked.influence + propensity_influence(design, arms, model, terms))

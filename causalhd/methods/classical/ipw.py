@@ -4,12 +4,17 @@ from dataclasses import replace
 
 import numpy as np
 
+from causalhd.arrays import Array
 from causalhd.design import Design
 from causalhd.inference import Estimate
+from causalhd.learners.refit import projection_on
+from causalhd.learners.samples import arm_sample
 from causalhd.methods.classical.stacking import fit_logit, propensity_influence
 from causalhd.registry import register
+from causalhd.scores.augmented import exact_weights
 from causalhd.scores.doubly_robust import contrasts
 from causalhd.scores.propensity import Arms
+from causalhd.solvers.projection import MOST_LEVERAGE
 
 
 @register(
@@ -35,7 +40,8 @@ def ipw(
         normalize: Scale each arm's weights to sum to 1. Without it the answer depends on the outcome's origin.
         clip: The least probability that a weight divides by. With no outcome model to repair it, any
             bound is a bias, so there is none by default.
-        leverage_correction: Inflate each row's influence by its share of its arm's weight.
+        leverage_correction: Inflate each row's influence by its share of its arm's weight, and count the
+            imbalance that the weights leave in the error.
     """
     arms = Arms.of(design, estimand)
     model = fit_logit(design, arms, clip)
@@ -46,9 +52,25 @@ def ipw(
     influence = design.n * terms + propensity_influence(design, arms, model, terms)
     if not normalize:
         influence -= design.n * np.outer(arms.target_shares, means)
+    effect = Estimate(means, influence)
     if leverage_correction:
-        influence /= (
-            1 - np.minimum(arms.normalised(weights) + (model.tangent.leverage if model.tangent else 0), 0.9)[:, None]
+        units = np.arange(design.n)
+        if design.clusters is not None:  # a target arm's clusters are left to `Sampling`
+            units = np.where(arms.arm == arms.target, units, design.n + 2 * design.clusters + arms.arm)
+        leverage = np.bincount(units, arms.normalised(weights))[units] + (
+            model.tangent.leverage if model.tangent else 0
         )
-    effect = replace(contrasts(Estimate(means, influence)), weights=weights)
+        influence /= 1 - np.minimum(leverage, MOST_LEVERAGE)[:, None]
+        effect = Estimate(means, influence, shift=None if arms.known else _imbalance(design, arms, weights))
+    effect = replace(contrasts(effect), weights=weights)
     return effect.described(model.weighting.notes, propensity=design.on_index(model.probability))
+
+
+def _imbalance(design: Design, arms: Arms, weights: Array) -> Array:
+    """How far a regression would move each arm's mean.
+
+    A sample that lacks its share of rare, heavily weighted rows errs with too small a sandwich, but it shows here.
+    """
+    projections = {k: projection_on(arm_sample(design, k), np.arange(design.p)) for k in arms.modelled}
+    shares = arms.normalised(weights)
+    return np.bincount(arms.arm, (exact_weights(arms, projections, shares) - shares) * (design.y - design.y.mean()))

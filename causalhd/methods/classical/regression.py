@@ -34,7 +34,7 @@ def regression(
     """Fit the outcome on all controls in each arm, and average the fits over the target population.
 
     Args:
-        family: Least squares, or a logit for a 0/1 outcome.
+        family: Least squares, or a logit for a binary outcome.
         leverage_correction: Use leave-one-out residuals in the standard error.
     """
     arms, logistic = Arms.of(design, estimand), is_logistic(design, family)
@@ -42,7 +42,7 @@ def regression(
         design, arms, np.arange(design.p), logistic=logistic, leverage_correction=leverage_correction
     )
     # The residuals are orthogonal to these weights: they leave the estimate alone and carry its error.
-    weights = stacked_weights(arms, models, arms.target_shares * (arms.arm == arms.target), logistic)
+    weights = stacked_weights(arms, models, arms.target_shares * (arms.arm == arms.target))
     imputed = augmented_means(arms, models, np.zeros(design.n))
     means = replace(augmented_means(arms, models, weights), params=imputed.params, slope=None)
     return replace(contrasts(means), weights=None if logistic else weights, notes=models.notes)

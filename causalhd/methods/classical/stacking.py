@@ -45,11 +45,11 @@ def propensity_influence(design: Design, arms: Arms, model: Logit, terms: Array)
     return pull * (design.weights * (arms.arm - m) / np.mean(design.weights * m * (1 - m)))[:, None]
 
 
-def stacked_weights(arms: Arms, models: OutcomeModels, weights: Array, logistic: bool) -> Array:
+def stacked_weights(arms: Arms, models: OutcomeModels, weights: Array) -> Array:
     """Each residual's weight once its pull on the fitted coefficients is counted."""
     stacked, target = weights.copy(), arms.target_shares
     for k in arms.modelled:
         own = arms.arm == k
-        slope = np.maximum(models.fitted[k] * (1 - models.fitted[k]), 1e-12) if logistic else 1.0
+        slope = models.slopes.get(k, 1.0)
         stacked[own] = (models.tangents[k].exact_weights(weights * own * slope, target * slope) / slope)[own]
     return stacked

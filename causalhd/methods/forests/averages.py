@@ -54,7 +54,7 @@ class Averages:
         roles = [design.d, part.columns[:, 0]][: 1 + bool(design.instrument)]
 
         def select(rule: PlugIn) -> Iterator[Fit]:
-            yield from response_lassos(sample, [], design.y, None, rule, design.kept)
+            yield from response_lassos(sample, [], design.events, None, rule, design.kept)
             yield from (plug_in_lasso(sample, values, rule, kept=design.kept) for values in roles)
 
         return capped_union(select, rule, design.kept, sample.n)

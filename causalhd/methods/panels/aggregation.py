@@ -10,6 +10,7 @@ from causalhd.arrays import Array
 from causalhd.inference import Estimate
 from causalhd.inference.estimate import side_by_side
 from causalhd.inference.variance import Sampling
+from causalhd.methods.panels.cohorts import SMALL_GROUP
 
 
 @dataclass(frozen=True, eq=False)
@@ -25,6 +26,7 @@ class GroupTime:
     periods: pd.Index
     anticipation: int
     has_reference: bool  # every cell of a cohort has one base period, whose effect is 0 by construction
+    small_sample: bool
 
     @property
     def event_time(self) -> Array:
@@ -64,9 +66,29 @@ class GroupTime:
         effects = side_by_side([plain_mean(self.effects, after & (self.cohort == cohort)) for cohort in cohorts])
         return cohorts, effects, self.by_size(effects, cohorts)
 
-    def with_errors(self, effects: Estimate, labels: Sequence[str] | None = None) -> Estimate:
-        """Units' influence values give way to a covariance, which is free of the design's rows."""
-        return Estimate(effects.params, labels=labels, covariance=self.sampling.covariance(effects), df=self.df)
+    def with_errors(
+        self, effects: Estimate, labels: Sequence[str] | None = None, cohorts: Sequence[Array | int] = ()
+    ) -> Estimate:
+        """Units' influence values give way to a covariance, which is free of the design's rows.
+
+        `cohorts` lists those on which each effect rests, where they may be too small to show their own noise.
+        """
+        assert effects.influence is not None
+        covariance = self.sampling.covariance(effects)
+        for k, own in enumerate(cohorts if self.small_sample else ()):
+            floor = _pooled_variance(effects.influence[:, k], np.isin(self.cohort_of_unit, own))
+            covariance[k, k] = max(covariance[k, k], floor)
+        return Estimate(effects.params, labels=labels, covariance=covariance, df=self.df)
+
+
+def _pooled_variance(influence: Array, member: Array) -> float:
+    """If either group is tiny, the variance of their difference were all units equally noisy; else 0."""
+    groups = influence[member], influence[~member & (influence != 0)]
+    sizes = np.array([len(group) for group in groups])
+    if sizes.min() >= SMALL_GROUP or sizes.min() == 0 or sizes.sum() < 3:
+        return 0.0
+    squares = np.array([group @ group for group in groups]) * (sizes / len(influence)) ** 2
+    return float(squares.sum() / (sizes.sum() - 2) * (1 / sizes).sum())
 
 
 def pick(effects: Estimate, mask: Array) -> Estimate:

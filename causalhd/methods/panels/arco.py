@@ -20,8 +20,6 @@ from causalhd.solvers.engine import minimise
 from causalhd.solvers.quadratic import LeastSquares
 from causalhd.solvers.sample import Sample
 
-SHORT_HISTORY = 30
-
 
 @register(
     "arco",
@@ -57,10 +55,7 @@ def arco(
         require_between("penalty", penalty, 0)
     study = read_study(design, unit, time, donors)
     model: Model = bic_lasso if penalty is None else partial(lasso, level=penalty)
-    effect = mean_gap(study, model, inference, _published_variance)
-    note = f"On persistent series with under {SHORT_HISTORY} periods before treatment this interval can be too short."
-    is_short = effect.details["inference"] == "crossfit" and study.before < SHORT_HISTORY
-    return effect.described([f"{note} That of method='fspda' holds up better."] * is_short)
+    return mean_gap(study, model, inference, _published_variance)
 
 
 def _published_variance(before: Array, after: Array) -> float:

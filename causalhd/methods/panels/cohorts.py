@@ -117,7 +117,7 @@ def _small_groups(panel: Panel, contrasts: list[Contrast]) -> list[str]:
         small = sorted({contrast.cells[0].cohort for contrast in contrasts if contrast.sizes[side] < SMALL_GROUP})
         if small:
             notes.append(
-                f"{what} fewer than {SMALL_GROUP} units: {listing(map(panel.period, small))}. So small a group's "
-                "own noise is mostly missing from the errors of its cells."
+                f"{what} fewer than {SMALL_GROUP} units: {listing(map(panel.period, small))}. So small a group "
+                "cannot show its own noise, so its cells' errors take it to be at least that of the other group."
             )
     return notes

@@ -77,7 +77,8 @@ def did(
         folds: How many folds of units (5 by default), or a column that gives each unit's.
         repeats: Splits into folds to average over; by default from 10 on tiny panels down to 1 on large ones.
         clip: Cross-fitted propensities are capped at 1 - clip; 0.01 by default.
-        small_sample: Use Student's t when treated or comparison units (or clusters) number under 50.
+        small_sample: Use Student's t when treated or comparison units (or clusters) number under 50, and give
+            groups of under 5 units at least the noise of the others.
     """
     require_count("anticipation", anticipation, 0)
     panel = read_panel(design, unit, time)
@@ -105,7 +106,16 @@ def did(
         np.ones(plan.used.sum()), None if clusters is None else by_first_row(clusters[plan.used]), False
     )
     cells = GroupTime(
-        cohort, period, effects, plan.cohort[plan.used], sampling, df, panel.periods, anticipation, base == "universal"
+        cohort,
+        period,
+        effects,
+        plan.cohort[plan.used],
+        sampling,
+        df,
+        panel.periods,
+        anticipation,
+        base == "universal",
+        small_sample,
     )
     facts = {
         "Std. errors": f"by {design.sources.get('cluster', panel.units.name)}" + f", {df:,.0f} df" * (df < np.inf),

@@ -8,13 +8,16 @@ import numpy as np
 from causalhd.arrays import Array
 from causalhd.errors import CausalError, listing, require_count
 from causalhd.inference import Estimate
+from causalhd.learners.refit import Fit, least_squares
 from causalhd.methods.panels.one_unit import Model, Study, described
+from causalhd.solvers.sample import Sample
 
 Inference = Literal["auto", "holdout", "crossfit", "paper"]
 PublishedVariance = Callable[[Array, Array], float]  # of the gaps before and after
 
 HOLDOUT_BLOCKS, CROSSFIT_BLOCKS = 5, 3
 PERSISTENT_PANEL, PERSISTENT_UNIT = 0.7, 0.8  # autocorrelations above which a holdout undercovers
+SHORT_HISTORY = 30  # periods; in fewer, a random walk can pass for stationary
 
 
 def mean_gap(study: Study, model: Model, inference: Inference, published_variance: PublishedVariance) -> Estimate:
@@ -50,11 +53,12 @@ def _autocorrelation(series: Array) -> Array:
 def _choose(study: Study) -> tuple[Inference, list[str]]:
     series = np.column_stack([study.y, study.x])[: study.before]
     r = _autocorrelation(series - series.mean(axis=0))
-    persistent = np.median(r) > PERSISTENT_PANEL or r[0] > PERSISTENT_UNIT
+    doubt = max(SHORT_HISTORY - study.before, 0) / (2 * SHORT_HISTORY)
+    persistent = np.median(r) + doubt > PERSISTENT_PANEL or r[0] + doubt > PERSISTENT_UNIT
     found = f"(autocorrelation {r[0]:.2f} for the treated unit, median {np.median(r):.2f})"
     if persistent:
-        return "crossfit", [f"The series are persistent {found}, so the interval is the cross-fitted one."]
-    return "holdout", [f"The series are not persistent {found}, so the error comes from held-out periods."]
+        return "crossfit", [f"The series look persistent {found}, so the interval is the cross-fitted one."]
+    return "holdout", [f"The series do not look persistent {found}, so the error comes from held-out periods."]
 
 
 def _holdout(study: Study, model: Model, estimate: float) -> Estimate:
@@ -75,7 +79,11 @@ def _crossfit(study: Study, model: Model) -> Estimate:
     """Chernozhukov, Wuthrich and Zhu's t-test: each fit's bias is measured on a block that it did not see."""
     length = min(study.before // CROSSFIT_BLOCKS, study.after)
     blocks = np.arange(study.before - CROSSFIT_BLOCKS * length, study.before).reshape(CROSSFIT_BLOCKS, length)
-    paths = [study.gaps(model, block) for block in blocks]
+
+    def refitted(sample: Sample, y: Array) -> Fit:  # shrunken slopes would leave part of a trend in the gaps
+        return least_squares(sample, y, model(sample, y).selected)
+
+    paths = [study.gaps(refitted, block) for block in blocks]
     effects = np.array([gaps[study.before :].mean() - gaps[block].mean() for gaps, block in zip(paths, blocks)])
     variance = (1 + blocks.size / study.after) * effects.var(ddof=1) / CROSSFIT_BLOCKS
     note = f"The estimate averages {CROSSFIT_BLOCKS} bias-corrected fits, so it differs from the path's mean gap."

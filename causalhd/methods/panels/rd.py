@@ -22,7 +22,8 @@ from causalhd.scores.reporting import with_selection
 from causalhd.solvers.sample import Sample
 
 FEW_CONTROLS = 5  # up to which all are used
-FEW_ROWS = 20  # on a side, within the bandwidth
+ROWS_PER_CONTROL = 20
+FEW_ROWS = 50  # on a side, within the bandwidth
 
 
 @register(
@@ -54,7 +55,7 @@ def rd(
         h: The bandwidth of the local lines; by default the one of least mean squared error.
         b: The bandwidth of the bias correction; h if only that is given.
         select: Choose controls by a local lasso; by default when there are more than 5.
-        small_sample: With under 50 clusters near the cutoff, use residuals with their cluster left out.
+        small_sample: Allow in the interval for few rows or clusters near the cutoff, and for many controls.
     """
     for option, width in (("h", h), ("b", b)):
         if width is not None:
@@ -81,13 +82,11 @@ def rd(
     window = Window.around(design, sides, h, b, small_sample)
     slopes = control_slopes(sides, 1, h)
     responses = np.hstack([side.adjusted(slopes, side.count(max(h, b))) for side in sides])
+    if small_sample:
+        window = window.allowing_for(len(columns), counts)
     effect = _effect(design, window, responses, split.first_stage)
 
     notes = [*split.notes, *[f"{split.name} has mass points: many rows share a value."] * has_mass_points(sides)]
-    if min(counts) < FEW_ROWS:
-        notes.append(f"One side has only {counted(min(counts), 'row')} within h, so the interval may be too short.")
-    if 20 * len(columns) > sum(counts) and not select:
-        notes.append("With so many controls for the rows within h the interval is too short. Use select=True.")
     effect = effect.described(
         notes,
         {"Bandwidth h": f"{h:.4g}", "Bias bandwidth b": f"{b:.4g}", "Rows within h": f"{counts[0]:,} / {counts[1]:,}"},
@@ -115,6 +114,8 @@ class Window:
     corrected: Array
     sampling: Sampling
     jackknife: bool
+    inflation: float = 1.0  # of the noise
+    df: float | None = None
 
     @classmethod
     def around(cls, design: Design, sides: list[Side], h: float, b: float, small_sample: bool) -> "Window":
@@ -138,13 +139,20 @@ class Window:
         sampling = Sampling(np.ones(sum(map(len, rows))), clusters, jackknife)
         return cls(sides, h, b, np.concatenate(plain), np.concatenate(corrected), sampling, jackknife)
 
+    def allowing_for(self, controls: int, counts: list[int]) -> "Window":
+        """Small windows: controls fit part of the noise, and a few rows near the cutoff carry the whole error."""
+        inflation = 1 / (1 - controls / sum(counts)) if ROWS_PER_CONTROL * controls > sum(counts) else 1.0
+        if min(counts) >= FEW_ROWS or self.sampling.clusters is not None:
+            return replace(self, inflation=inflation)
+        return replace(self, inflation=inflation, df=(self.corrected**2).sum() ** 2 / (self.corrected**4).sum())
+
     def noise(self, series: Array, order: int, width: float) -> Array:
         (left, right), middle = self.sides, self.sides[0].count(max(self.h, self.b))
         noise = np.empty_like(series)
         for out, u in zip(noise, series):
             out[:middle] = left.noise(u[:middle], order, width, self.jackknife)
             out[middle:] = right.noise(u[middle:], order, width, self.jackknife)
-        return noise
+        return noise * self.inflation
 
     def jumps(self, series: Array) -> tuple[Estimate, Estimate]:
         """The conventional and the corrected jumps in the rows of `series`, with their covariances."""
@@ -154,7 +162,7 @@ class Window:
 
     def _measured(self, series: Array, weights: Array, noise: Array) -> Estimate:
         jumps = Estimate(series @ weights, (len(weights) * weights * noise).T, jackknifed=self.jackknife)
-        df = self.sampling.df(jumps)
+        df = self.df or self.sampling.df(jumps)
         return Estimate(jumps.params, covariance=self.sampling.covariance(jumps), df=df)
 
 
@@ -239,8 +247,8 @@ def _require_room(controls: int, rows: int) -> None:
 
 
 def _require_events(design: Design, rows: Array) -> None:
-    if design.binary_outcome and min(events := int(design.y[rows].sum()), len(rows) - events) < LEAST_EVENTS:
+    if design.binary_outcome and min(events := int(design.events[rows].sum()), len(rows) - events) < LEAST_EVENTS:
         raise CausalError(
-            f"The outcome {design.outcome!r} is 1 in {events:,} of the {len(rows):,} rows near the cutoff. An interval "
+            f"The outcome {design.outcome!r} is {design.y.max():g} in {events:,} of the {len(rows):,} rows near the cutoff. An interval "
             f"needs {LEAST_EVENTS} events and {LEAST_EVENTS} non-events there. Add data, or widen h=."
         )

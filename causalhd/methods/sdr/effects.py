@@ -112,7 +112,7 @@ def _augmented(
     An error in the directions spoils the outcome's model and the propensity together, which the score cannot
     repair. That error is close to linear in the controls, and the regression takes it out.
     """
-    curves = predicted[:2].clip(0, 1) if design.binary_outcome else predicted[:2]
+    curves = predicted[:2].clip(design.y.min(), design.y.max()) if design.binary_outcome else predicted[:2]
     probability = predicted[2] if design.propensity is None else design.propensity
     weighting = inverse_probability(arms, probability, clip)
     residual = design.y - np.where(design.d == 1, curves[1], curves[0])

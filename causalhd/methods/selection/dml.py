@@ -192,7 +192,7 @@ def _interactive(design: Design, plan: Plan, arms: Arms, clip: float | None) -> 
         require_room(design, int(design.kept.sum()) + 1, arm_sample(design, k).n, arm_name(design, k))
     # A sensitivity analysis needs the target arm's fit as well.
     among = range(arms.count) if arms.count == 2 and not design.instrument else arms.modelled
-    responses = [by_arm(arms, design.outcome, design.y, plan.outcome_learner, design.binary_outcome, among)]
+    responses = [by_arm(arms, design.outcome, design.events, plan.outcome_learner, design.binary_outcome, among)]
     if design.instrument:
         responses.append(by_arm(arms, design.treatment.name, design.d, plan.propensity_learner, True, among))
     models = ArmModels(arms, responses, membership(arms, part.name, plan.propensity_learner))
@@ -206,6 +206,8 @@ def _interactive(design: Design, plan: Plan, arms: Arms, clip: float | None) -> 
     each, chances = [], []
     for own in predictions:
         fitted, chance = models.unpack(own)
+        if design.binary_outcome:
+            fitted[0] = {k: design.outcome_at(events) for k, events in fitted[0].items()}
         chances.append(chance := chance if design.propensity is None else design.propensity)
         weighting = inverse_probability(arms, chance, clip)
         final = topped_up_weights(design, arms, projections, weighting.weights) if plan.top_up else None

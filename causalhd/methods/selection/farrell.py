@@ -54,7 +54,7 @@ def farrell(
         outcome_penalty: A fixed penalty for the outcome's group lasso, on standardised controls.
         treatment_penalty: Likewise for the multinomial logit.
         pooled_lasso: Also take the controls that predict the outcome over all arms, which finds more confounders.
-        family: The outcome model; by default a logit for a 0/1 outcome.
+        family: The outcome model; by default a logit for a binary outcome.
         clip: The least probability that a weight divides by.
         leverage_correction: Use leave-one-out residuals in the standard error.
         top_up: Rebalance the controls that were not selected.
@@ -73,7 +73,7 @@ def farrell(
         if not arms.known:
             fits["treatment"] = assignment_group_lasso(sample, arms.arm, rule, design.kept, treatment_penalty)
         if pooled_lasso:
-            fits["pooled"] = plug_in_lasso(sample, design.y, rule, logistic=logistic, kept=design.kept)
+            fits["pooled"] = plug_in_lasso(sample, design.events, rule, logistic=logistic, kept=design.kept)
         return list(fits.values())
 
     selected = capped_union(select, PlugIn(c, gamma, True, max_rounds), design.kept, min(own.n for own in samples))

@@ -61,7 +61,7 @@ def lasso_aipw(
         gamma: Its tail probability; 0.1 / log(n) by default.
         max_rounds: The most updates of the penalty's loadings.
         refit: Refit every model on the "union" of the selected controls, or each on its own.
-        family: The outcome model; by default a logit for a 0/1 outcome.
+        family: The outcome model; by default a logit for a binary outcome.
         clip: The least probability that a weight divides by.
         leverage_correction: Use leave-one-out residuals in the standard error.
         top_up: Rebalance the controls that were not selected.
@@ -77,7 +77,7 @@ def lasso_aipw(
         for_outcome = for_take_up = dict.fromkeys((0, 1), for_propensity)
     else:
         for_propensity = assignment_lasso(design, rule).selected
-        for_outcome = for_take_up = _by_arm(design, design.y, rule, logistic)
+        for_outcome = for_take_up = _by_arm(design, design.events, rule, logistic)
         if design.instrument:
             for_take_up = _by_arm(design, design.d, rule, logistic=True)
     probability = logit_propensity(design, for_propensity)

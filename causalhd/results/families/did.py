@@ -67,8 +67,9 @@ class DifferenceResults(Results, methods=("did",)):
         """The effect by periods since the start of treatment. `conf_int(joint=True)` is the simultaneous band."""
         cells = self._cells
         times, effects, overall = cells.by_event_time()
+        known = cells.with_errors(effects, cohorts=[cells.cohort[cells.event_time == time] for time in times])
         reference = np.array([-1 - cells.anticipation] * cells.has_reference, dtype=int)
-        estimate, order = self._with_references(effects, len(reference), [np.append(times, reference)])
+        estimate, order = self._with_references(known, len(reference), [np.append(times, reference)])
         index = pd.Index(np.append(times, reference)[order], name="event_time")
         notes = [
             "Event time 0 is the first treated period. Distant times rest on fewer cohorts.",
@@ -84,7 +85,7 @@ class DifferenceResults(Results, methods=("did",)):
         cohorts, effects, overall = cells.by_cohort()
         index = cells.periods[cohorts].rename("group")
         notes = ["The overall effect is their mean, weighted by the cohorts' sizes.", *self._cautions]
-        estimate = cells.with_errors(effects, list(map(period_name, index)))
+        estimate = cells.with_errors(effects, list(map(period_name, index)), cohorts)
         return CellEffects(
             estimate, index, cells.with_errors(overall, ["overall"]), "Effects by cohort", notes, self.seed
         )
@@ -94,14 +95,15 @@ class DifferenceResults(Results, methods=("did",)):
         cells = self._cells
         based = np.unique(cells.cohort)[: None if cells.has_reference else 0]
         keys = [np.append(cells.period, based - 1 - cells.anticipation), np.append(cells.cohort, based)]
-        estimate, order = self._with_references(cells.effects, len(based), keys)
+        known = cells.with_errors(cells.effects, cohorts=cells.cohort)
+        estimate, order = self._with_references(known, len(based), keys)
         index = pd.MultiIndex.from_arrays([cells.periods[key[order]] for key in keys[::-1]], names=["group", "time"])
         estimate = replace(estimate, labels=[f"{period_name(group)}, {period_name(time)}" for group, time in index])
         return CellEffects(estimate, index, None, "Effects by cohort and period", self._cautions, self.seed)
 
-    def _with_references(self, effects: Estimate, count: int, keys: list[Array]) -> tuple[Estimate, Array]:
+    def _with_references(self, known: Estimate, count: int, keys: list[Array]) -> tuple[Estimate, Array]:
         """The effects and `count` zeros with no error, sorted by `keys`; and that order."""
-        known, order = self._cells.with_errors(effects), np.lexsort(keys)
+        order = np.lexsort(keys)
         covariance = np.pad(known.covariance, (0, count), constant_values=np.nan)
         # One treated unit against one comparison unit leaves no scatter, which is not a certainty.
         blank = covariance.diagonal() <= 1e-24 * np.nanmax(covariance.diagonal())

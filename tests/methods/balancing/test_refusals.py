@@ -80,7 +80,7 @@ def test_events_that_cannot_be_split_into_folds():
         ("rcal", {"refit": False, "top_up": True}, "needs refit=True"),
         ("rcal", {"propensity": 0.5, "propensity_penalty": 0.1}, "no propensity to penalise"),
         ("hdcbps", {"family": "poisson"}, "needs counts"),
-        ("hdcbps", {"family": "binomial"}, "needs a 0/1 outcome"),
+        ("hdcbps", {"family": "binomial"}, "needs an outcome with two values"),
     ],
 )
 def test_bad_options(method, options, message):

@@ -200,3 +200,13 @@ def only_treated(data):
 def test_refusals(change, options, message):
     with pytest.raises(CausalError, match=message):
         fit(data=reference.data("did").assign(**change), **options)
+
+
+def test_a_cohort_of_one_has_the_error_of_a_prediction():
+    rng = np.random.default_rng(3)
+    data = pd.DataFrame({"unit": np.repeat(np.arange(60), 3), "time": np.tile([1, 2, 3], 60)})
+    start = np.select([data.unit == 0, data.unit <= 10], [3, 2], 9)
+    data = data.assign(d=(data.time >= start) * 1, y=rng.standard_normal(180))
+    change = np.diff(data.y.to_numpy().reshape(60, 3))[11:, 1]
+    result = chd.fit("y ~ d", data, "did", unit="unit", time="time")
+    assert result.by_group().bse[3] == pytest.approx(change.std(ddof=1) * np.sqrt(1 + 1 / 49))

@@ -57,7 +57,6 @@ def test_prop99():
     assert headline(prop99("fspda", published=True)) == pytest.approx((-16.634, 1.922), abs=1e-3)
     assert headline(prop99("arco", penalty=0.5, published=True)) == pytest.approx((-14.264, 1.617), abs=1e-3)
     assert prop99("hcw", max_donors=4, published=True).params.iloc[0] == pytest.approx(0.40, abs=5e-3)
-    assert any("too short" in note for note in prop99("arco").notes)
     result = prop99("fspda")
     assert (*headline(result), result.df_resid) == pytest.approx((-16.9505, 8.2397, 2), abs=1e-4)
     assert (result.treated_unit, result.first_treated) == ("California", 1989)
@@ -175,3 +174,11 @@ def test_one_treated_period_has_no_published_interval():
     assert fit(data=data).bse.iloc[0] > fit().bse.iloc[0]
     with pytest.raises(CausalError, match="two treated periods"):
         fit(data=data, published=True)
+
+
+def test_a_short_history_needs_less_persistence_for_the_cross_fitted_interval():
+    def kinds(periods):
+        draws = (chd.datasets.simulate("one_unit", periods, 10, seed, factor_persistence=1) for seed in range(30))
+        return [chd.fit("y ~ d", t, "arco", unit="unit", time="time").details["inference"] for t in draws]
+
+    assert kinds(15).count("crossfit") >= 27  # with the thresholds of long histories, about 22

@@ -67,7 +67,7 @@ def test_clusters_with_equal_bandwidths_are_the_sandwich_of_local_quadratics():
     coef, weights = np.linalg.lstsq(x, y)[0], np.linalg.pinv(x)[0]
     sandwich = 12 / 11 * sum((weights * (y - x @ coef))[rows].sum() ** 2 for rows in groups)
     jackknife = sum((np.linalg.lstsq(x[~rows], y[~rows])[0][0] - coef[0]) ** 2 for rows in groups)
-    for small_sample, variance in ((False, sandwich), (True, jackknife)):
+    for small_sample, variance in ((False, sandwich), (True, 11 / 12 * jackknife)):
         result = fit(data=data, h=0.4, cluster="c", small_sample=small_sample)
         assert (*headline(result), result.df_resid) == pytest.approx((coef[0], np.sqrt(variance), 11))
 
@@ -150,3 +150,13 @@ def test_controls_kept_redundant_or_jumping():
 def test_refusals(change, options, message):
     with pytest.raises(CausalError, match=message):
         fit(data=reference.data("rd").assign(**change), **options)
+
+
+def test_errors_allow_for_many_controls_in_a_small_window():
+    def ratios(small_sample):
+        draw = {"method": "rd", "select": False, "h": 0.3, "small_sample": small_sample}
+        return chd.monte_carlo("discontinuity", {"rd": draw}, n=400, p=40, replications=150, n_jobs=1).iloc[0]
+
+    plain, default = ratios(False), ratios(True)
+    assert plain.std_error < 0.8 * plain.sd
+    assert default.std_error == pytest.approx(default.sd, rel=0.15)
