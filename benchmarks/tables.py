@@ -1,4 +1,4 @@
-"""The command line that both benchmarks share, and the tables that they keep in the docs."""
+"""The command line that the benchmarks share, and the tables that they keep in the docs."""
 
 import argparse
 import importlib
@@ -23,13 +23,13 @@ def main(package, header, measure, keys=2):
         path = FIGURES / f"{package.__name__.split('.')[-1]}-{family}.md"
         lines = path.read_text().splitlines()[2:] if path.exists() else []
         table = {tuple(line[2:-2].split(" | ")[:keys]): line for line in lines}
-        for row in rows:
-            if re.search(arguments.only, " ".join(row.key)):
-                table[row.key] = _line([*row.key, *measure(row, arguments)])
-                print(table[row.key], flush=True)
-                if not arguments.dry:
-                    body = [table[row.key] for row in rows if row.key in table]
-                    path.write_text("\n".join([_line(header), _line(["---"] * len(header)), *body]) + "\n")
+        arguments.rows = [row for row in rows if re.search(arguments.only, " ".join(row.key))]
+        for row in arguments.rows:
+            table[row.key] = _line([*row.key, *measure(row, arguments)])
+            print(table[row.key], flush=True)
+            if not arguments.dry:
+                body = [table[row.key] for row in rows if row.key in table]
+                path.write_text("\n".join([_line(header), _line(["---"] * len(header)), *body]) + "\n")
 
 
 def _line(cells):

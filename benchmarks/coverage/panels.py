@@ -1,7 +1,6 @@
-from functools import partial
+"""One treated unit, staggered adoption and cutoffs."""
 
-import causalhd as chd
-from benchmarks.coverage import Cell
+from benchmarks.coverage import Setting, named, sample
 
 # Periods before and after, donors, and the AR(1) coefficients of the factors and of the noise.
 ONE_UNIT = [
@@ -14,55 +13,38 @@ ONE_UNIT = [
 ]
 
 
-def one_unit(method, inference, draws):
-    for before, after, donors, factors, noise in ONE_UNIT:
-        donors = donors // 4 if method == "hcw" else donors
+def one_unit(before, after, donors, factors, noise):
+    for method, count in (("fspda", donors), ("arco", donors), ("hcw", donors // 4)):
+        label = f"{before} + {after} periods, {count} donors, AR {factors:g} and {noise:g}"
         features = {"after": after, "factor_persistence": factors, "noise_persistence": noise}
-        yield Cell(
-            method if inference == "auto" else f"{method}, {inference}",
-            f"{before} + {after} periods, {donors} donors, AR {factors:g} and {noise:g}",
-            partial(chd.datasets.simulate, "one_unit", before, donors, **features),
-            {"method": method, "inference": inference},
-            draws,
-        )
-
-
-def did(setting, draws=400, options=None, **features):
-    design = partial(chd.datasets.simulate, "staggered", **features)
-    return Cell("did", setting, design, {"method": "did", **(options or {})}, draws)
-
-
-def rd(setting, draws=500, options=None, **features):
-    design = partial(chd.datasets.simulate, "discontinuity", **features)
-    return Cell("rd", setting, design, {"method": "rd", **(options or {})}, draws)
+        setting = named(label, "one_unit", n=before, p=count, **features)
+        yield setting.cell(method)
+        if method == "fspda":
+            yield setting.cell(method, published=True)
 
 
 def few_treated(seed):
-    data = chd.datasets.simulate("staggered", 60, 1, seed, confounding=0, treated_share=0.1)
+    data = sample("staggered", n=60, p=1, seed=seed, confounding=0, treated_share=0.1)
     data.attrs["formula"] = "y ~ d"
     return data
 
 
+CUTOFF = named("1,200 rows, 50 controls", "discontinuity")
 ROWS = [
-    *one_unit("fspda", "auto", 600),
-    *(cell for inference in ("paper", "holdout", "crossfit") for cell in one_unit("fspda", inference, 200)),
-    *one_unit("arco", "auto", 200),
-    *one_unit("arco", "paper", 100),
-    *one_unit("hcw", "auto", 300),
-    did("500 units, 5 controls", 500),
-    did("20 controls, parametric", options={"nuisance": "parametric"}, p=20),
-    did("5 controls, calibrated", 300, {"nuisance": "calibrated"}),
-    did("100 controls, cross-fitted", 150, p=100),
-    did("15% of rows lost", 300, holes=0.15),
-    did("anticipation, drifting controls", 300, anticipation=1, drift=0.5),
-    did("25 clusters", clusters=25),
-    Cell("did", "60 units, a tenth treated, no controls", few_treated, {"method": "did"}, 500),
-    rd("1,200 rows, 50 controls", 1000),
-    rd("200 controls", p=200),
-    rd("50 controls, select=False", 200, {"select": False}),
-    rd("fuzzy, 50 controls", first_stage=0.7),
-    rd("fuzzy, weak first stage", p=1, first_stage=0.1),
-    rd("15 clusters", p=1, clusters=15),
-    rd("60 clusters", p=1, clusters=60),
-    rd("running variable in steps of 0.02", p=1, step=0.02),
+    *(cell for sizes in ONE_UNIT for cell in one_unit(*sizes)),
+    named("500 units, 5 controls", "staggered").cell("did"),
+    named("300 units, 30 controls", "staggered", n=300, p=30).cell("did", draws=400),
+    named("15% of rows lost", "staggered", holes=0.15).cell("did"),
+    named("anticipation, drifting controls", "staggered", anticipation=1, drift=0.5).cell("did"),
+    named("25 clusters", "staggered", clusters=25).cell("did"),
+    Setting("60 units, a tenth treated", few_treated).cell("did"),
+    CUTOFF.cell("rd"),
+    CUTOFF.cell("rd", select=False),
+    named("200 controls", "discontinuity", p=200).cell("rd"),
+    named("200 rows", "discontinuity", n=200, p=3).cell("rd"),
+    named("fuzzy", "discontinuity", first_stage=0.7).cell("rd"),
+    named("fuzzy, weak first stage", "discontinuity", p=1, first_stage=0.1).cell("rd"),
+    named("15 clusters", "discontinuity", p=1, clusters=15).cell("rd"),
+    named("60 clusters", "discontinuity", p=1, clusters=60).cell("rd"),
+    named("running variable in steps of 0.02", "discontinuity", p=1, step=0.02).cell("rd"),
 ]

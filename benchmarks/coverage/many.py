@@ -1,0 +1,26 @@
+"""Two arms and many controls, beside the peers."""
+
+from benchmarks import peers
+from benchmarks.coverage import FEATURES, crossed, in_turn, takes
+
+IN_TURN = ("farrell", "arb", "sbw", "hdcbps", "rcal", "cbps_lasso", "sparse_sdr", "dml")
+FOREST = dict(zip(FEATURES, ("ate", "att", "overlap", "atc", "att", "ate", "atc", "ate")))
+WITH_PEERS = ("plain", "rare", "weak", "wide")
+
+
+def cells(k, feature):
+    setting = crossed(feature, 1001 + k, 40)
+    yield setting.cell("auto", "ate")
+    yield setting.cell("auto", ("att", "atc")[k % 2])
+    yield from (setting.cell("lasso_aipw", estimand) for estimand in ("ate", "att", "atc"))
+    if "outcome" not in FEATURES[feature][2]:
+        yield setting.cell("lasso_aipw", "qte", 400, quantiles=0.5)
+    yield from (setting.cell(name, in_turn(j, k)) for j, name in enumerate(IN_TURN) if takes(name, feature))
+    yield setting.cell("causal_forest", FOREST[feature])
+    yield from (setting.cell(name, "ate", published=True) for name in ("lasso_aipw", "farrell"))
+    if feature in WITH_PEERS:
+        yield from (setting.cell(name, "ate", 200, published=True) for name in ("arb", "hdcbps", "rcal"))
+        yield from (setting.cell(name, "ate") for name in ("doubleml_lasso", "econml", "grf") if peers.installed(name))
+
+
+ROWS = [cell for k, feature in enumerate(FEATURES) for cell in cells(k, feature)]

@@ -1,0 +1,94 @@
+"""Other packages' estimates of the ATE as methods of `fit`, so that `monte_carlo` gives them the same samples."""
+
+import importlib.util
+import shutil
+import subprocess
+import tempfile
+import warnings
+from functools import cache
+
+import numpy as np
+from threadpoolctl import threadpool_limits
+
+import causalhd as chd
+
+TITLES = {
+    "doubleml_lasso": "DoubleML, lassos",
+    "doubleml_boosted": "DoubleML, boosted trees",
+    "econml": "EconML LinearDRLearner, lassos",
+    "grf": "R grf, 500 trees",
+}
+
+
+def run_r(script, folder):
+    """What the script prints, or None if R is missing or the script quits with status 3."""
+    if shutil.which("Rscript") is None:
+        return None
+    done = subprocess.run(["Rscript", "-e", script], cwd=folder, capture_output=True, text=True)
+    if done.returncode not in (0, 3):
+        raise RuntimeError(done.stderr)
+    return done.stdout if done.returncode == 0 else None
+
+
+def needs(package):
+    return f'if (!requireNamespace("{package}", quietly = TRUE)) quit(status = 3)\n'
+
+
+@cache
+def installed(method):
+    if method == "grf":
+        return run_r(needs("grf"), ".") is not None
+    return importlib.util.find_spec(method.split("_")[0]) is not None
+
+
+def lassos():
+    from sklearn.linear_model import LassoCV, LogisticRegressionCV
+
+    penalties = np.geomspace(0.01, 1, 6)
+    logit = LogisticRegressionCV(Cs=penalties, cv=3, l1_ratios=[1], solver="liblinear", scoring="neg_log_loss")
+    return LassoCV(alphas=20, eps=0.02, cv=3), logit
+
+
+def doubleml(design, learners):
+    from doubleml import DoubleMLData, DoubleMLIRM
+
+    with warnings.catch_warnings(action="ignore"), threadpool_limits(1):
+        np.random.seed(0)  # noqa: NPY002  (it draws its folds from the global state)
+        model = DoubleMLIRM(DoubleMLData.from_arrays(design.x, design.y, design.d), *learners).fit()
+    return chd.Estimate(model.coef, covariance=model.se**2)
+
+
+@chd.register("doubleml_lasso")
+def doubleml_lasso(design):
+    return doubleml(design, lassos())
+
+
+@chd.register("doubleml_boosted")
+def doubleml_boosted(design):
+    from sklearn.ensemble import HistGradientBoostingClassifier, HistGradientBoostingRegressor
+
+    return doubleml(design, (HistGradientBoostingRegressor(), HistGradientBoostingClassifier()))
+
+
+@chd.register("econml")
+def econml(design):
+    from econml.dr import LinearDRLearner
+
+    outcome, propensity = lassos()
+    with warnings.catch_warnings(action="ignore"), threadpool_limits(1):
+        model = LinearDRLearner(model_regression=outcome, model_propensity=propensity, random_state=0)
+        found = model.fit(design.y, design.d, W=design.x).intercept__inference(T=1)
+    return chd.Estimate(found.point_estimate, covariance=found.stderr**2)
+
+
+@chd.register("grf")
+def grf(design):
+    script = f"""
+        data <- matrix(readBin("data", "double", {design.n * (design.p + 2)}), {design.n})
+        forest <- grf::causal_forest(data[, -(1:2)], data[, 1], data[, 2], num.trees = 500, num.threads = 1, seed = 1)
+        cat(suppressWarnings(grf::average_treatment_effect(forest)))
+    """
+    with tempfile.TemporaryDirectory() as folder:
+        np.column_stack([design.y, design.d, design.x]).T.tofile(f"{folder}/data")
+        estimate, error = map(float, run_r(script, folder).split())
+    return chd.Estimate(estimate, covariance=error**2)
