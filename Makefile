@@ -20,11 +20,10 @@ docs: .venv/docs
 
 bench: .venv/base
 	$(BIN)/pip install -q -r benchmarks/requirements.txt
-	$(BIN)/python -m benchmarks.speed
-	$(BIN)/python -m benchmarks.scale
-	$(BIN)/python -m benchmarks.threads
+	$(BIN)/python -m benchmarks
 
 coverage: .venv/base
+	$(BIN)/pip install -q -r benchmarks/requirements.txt
 	$(BIN)/python -m benchmarks.coverage
 
 .venv/base: pyproject.toml

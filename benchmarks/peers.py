@@ -1,16 +1,15 @@
 """Other packages' estimates of the ATE as methods of `fit`, so that `monte_carlo` gives them the same samples."""
 
 import importlib.util
-import shutil
-import subprocess
-import tempfile
 import warnings
 from functools import cache
 
 import numpy as np
+import pandas as pd
 from threadpoolctl import threadpool_limits
 
 import causalhd as chd
+from benchmarks.rscript import run_r
 
 TITLES = {
     "doubleml_lasso": "DoubleML, lassos",
@@ -20,24 +19,10 @@ TITLES = {
 }
 
 
-def run_r(script, folder):
-    """What the script prints, or None if R is missing or the script quits with status 3."""
-    if shutil.which("Rscript") is None:
-        return None
-    done = subprocess.run(["Rscript", "-e", script], cwd=folder, capture_output=True, text=True)
-    if done.returncode not in (0, 3):
-        raise RuntimeError(done.stderr)
-    return done.stdout if done.returncode == 0 else None
-
-
-def needs(package):
-    return f'if (!requireNamespace("{package}", quietly = TRUE)) quit(status = 3)\n'
-
-
 @cache
 def installed(method):
     if method == "grf":
-        return run_r(needs("grf"), ".") is not None
+        return run_r("grf", "") is not None
     return importlib.util.find_spec(method.split("_")[0]) is not None
 
 
@@ -83,12 +68,11 @@ def econml(design):
 
 @chd.register("grf")
 def grf(design):
-    script = f"""
-        data <- matrix(readBin("data", "double", {design.n * (design.p + 2)}), {design.n})
+    script = """
+        data <- as.matrix(read.csv("data.csv"))
         forest <- grf::causal_forest(data[, -(1:2)], data[, 1], data[, 2], num.trees = 500, num.threads = 1, seed = 1)
         cat(suppressWarnings(grf::average_treatment_effect(forest)))
     """
-    with tempfile.TemporaryDirectory() as folder:
-        np.column_stack([design.y, design.d, design.x]).T.tofile(f"{folder}/data")
-        estimate, error = map(float, run_r(script, folder).split())
+    data = pd.DataFrame(np.column_stack([design.y, design.d, design.x]))
+    estimate, error = map(float, run_r("grf", script, data).split())
     return chd.Estimate(estimate, covariance=error**2)

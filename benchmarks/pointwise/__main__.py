@@ -1,18 +1,14 @@
-import shutil
-import subprocess
-import tempfile
-
 import numpy as np
 
 import causalhd as chd
 from benchmarks import pointwise, tables
+from benchmarks.rscript import run_r
 
 SEED = 2027  # for the reported figures; tune on other seeds
 ROWS, POINTS = 2000, 500
 RACED, TREES = 4, 500  # samples and trees for the comparison with grf
 COVERED = 8  # samples for coverage, at default settings
 GRF = f"""
-    if (!requireNamespace("grf", quietly = TRUE)) quit(status = 3)
     data <- read.csv("data.csv"); X <- as.matrix(data[-(1:2)]); own <- 1:{ROWS}
     forest <- grf::causal_forest(X[own, ], data$y[own], data$d[own], num.trees = {TREES}, num.threads = 1, seed = 1)
     cat(predict(forest, X[-own, ], num.threads = 1)$predictions)
@@ -21,14 +17,8 @@ GRF = f"""
 
 def grf_predictions(data):
     """NaN if grf is not installed."""
-    if shutil.which("Rscript") is None:
-        return np.nan
-    with tempfile.TemporaryDirectory() as folder:
-        data.to_csv(f"{folder}/data.csv", index=False)
-        done = subprocess.run(["Rscript", "-e", GRF], cwd=folder, capture_output=True, text=True)
-    if done.returncode not in (0, 3):
-        raise RuntimeError(done.stderr)
-    return np.array(done.stdout.split(), dtype=float) if done.returncode == 0 else np.nan
+    printed = run_r("grf", GRF, data)
+    return np.nan if printed is None else np.array(printed.split(), dtype=float)
 
 
 def measure(surface, arguments):

@@ -1,25 +1,21 @@
-import time
-import tracemalloc
-
 import causalhd as chd
 from benchmarks import scale, tables
+from benchmarks.speed import peak_bytes, seconds
 
 
-def run(row, size):
-    """CPU seconds, and the peak of new memory over the design's bytes."""
+def call_on(row, size):
     data = row.data(*size)
-    tracemalloc.start()
-    start = time.process_time()
-    result = chd.fit("y ~ d | .", data, n_jobs=1, **row.arguments)
-    seconds, peak = time.process_time() - start, tracemalloc.get_traced_memory()[1]
-    tracemalloc.stop()
-    return seconds, peak / result.design.x.nbytes
+    about, data.attrs = data.attrs, {}
+    return lambda: chd.fit(about["formula"], data, n_jobs=1, **about["options"], **row.arguments)
 
 
 def measure(row, arguments):
-    run(row, row.small)
-    (before, _), (after, memory) = run(row, row.small), run(row, row.large)
-    return [f"{after:.3g}", f"{after / before:.1f}x", f"{memory:.1f}x"]
+    small = call_on(row, row.small)
+    design = small().design.x.nbytes * (row.large[0] * row.large[1]) / (row.small[0] * row.small[1])
+    before, large = seconds(small), call_on(row, row.large)
+    memory, after = peak_bytes(large), seconds(large)
+    growth, room = after / before, memory / design
+    return [f"{after:.3g}", f"{growth:.1f}x" + " (missed)" * (growth > 13), f"{room:.1f}x" + " (missed)" * (room > 2)]
 
 
 tables.main(scale, ["Task", "Size", "Time (s)", "Time over a tenth the size", "Peak memory over the design"], measure)

@@ -6,9 +6,12 @@ import shutil
 import subprocess
 import tempfile
 import time
+import tracemalloc
 import warnings
 from collections.abc import Callable
 from dataclasses import dataclass
+
+from benchmarks.rscript import run_r
 
 BUDGET = 1.5  # seconds after which a call is not repeated again
 
@@ -25,6 +28,15 @@ def seconds(call):
         call()
         times.append(_clock() - start)
     return min(times)
+
+
+def peak_bytes(call):
+    """The most that the call allocates at once."""
+    tracemalloc.start()
+    call()
+    peak = tracemalloc.get_traced_memory()[1]
+    tracemalloc.stop()
+    return peak
 
 
 @dataclass(frozen=True)
@@ -52,29 +64,17 @@ class R:
     setup: str = ""
 
     def time(self, data):
-        if shutil.which("Rscript") is None:
-            return None
-        with tempfile.TemporaryDirectory() as folder:
-            data.to_csv(f"{folder}/data.csv", index=False)
-            script = f"""
-                if (!requireNamespace("{self.package}", quietly = TRUE)) quit(status = 3)
-                suppressMessages(library({self.package}))
-                data <- read.csv("data.csv")
-                {self.setup}
-                times <- c()
-                while (sum(times) < {BUDGET} && length(times) < 30)
-                    times <- c(times, sum(system.time({{ {self.call} }}, gcFirst = FALSE)[1:2]))
-                cat("\\n", min(times))
-            """
-            with open(f"{folder}/peer.R", "w") as file:
-                file.write(script)
-            threads = dict.fromkeys(("OMP_NUM_THREADS", "OPENBLAS_NUM_THREADS"), "1")
-            done = subprocess.run(
-                ["Rscript", "peer.R"], cwd=folder, env=os.environ | threads, capture_output=True, text=True
-            )
-        if done.returncode not in (0, 3):
-            raise RuntimeError(f"{self.name} failed:\n{done.stderr}")
-        return float(done.stdout.split()[-1]) if done.returncode == 0 else None
+        script = f"""
+            suppressMessages(library({self.package}))
+            data <- read.csv("data.csv")
+            {self.setup}
+            times <- c()
+            while (sum(times) < {BUDGET} && length(times) < 30)
+                times <- c(times, sum(system.time({{ {self.call} }}, gcFirst = FALSE)[1:2]))
+            cat("\\n", min(times))
+        """
+        printed = run_r(self.package, script, data)
+        return printed and float(printed.split()[-1])
 
 
 @dataclass(frozen=True)

@@ -9,6 +9,7 @@ from pathlib import Path
 
 import pandas as pd
 
+from benchmarks.rscript import ONE_THREAD
 from benchmarks.speed import Python, Race
 
 README = re.search(r"```python\n(.*?)```", (Path(__file__).parents[2] / "README.md").read_text(), re.DOTALL)[1]
@@ -16,9 +17,8 @@ DEFAULT = README.replace(', method="double_selection"', "")
 
 
 def run(script, **variables):
-    threads = dict.fromkeys(("OMP_NUM_THREADS", "OPENBLAS_NUM_THREADS"), "1")
     subprocess.run(
-        [sys.executable, "-c", script], env=os.environ | threads | variables, check=True, capture_output=True
+        [sys.executable, "-c", script], env=os.environ | ONE_THREAD | variables, check=True, capture_output=True
     )
 
 

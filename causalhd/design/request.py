@@ -14,10 +14,10 @@ from causalhd.design import text
 from causalhd.design.absorb import without_singletons
 from causalhd.design.rows import arms_after_drops, complete_rows, gaps_in, positive_weights
 from causalhd.design.table import Table, as_column, as_labels
-from causalhd.errors import CausalError, counted
+from causalhd.errors import CausalError, counted, listing
 from causalhd.formula.factors import Column
-from causalhd.formula.matrix import require_size
 from causalhd.formula.terms import Roles, parse, parse_terms, variables_of
+from causalhd.limits import require_size
 
 _SAVED_INDEX = re.compile(r"\s*|Unnamed: \d+|__index_level_\d+__|index|level_0|rownames|column_0|_duplicated_\d+")
 
@@ -62,6 +62,8 @@ def select(request: Request, table: Table, excluded: Array | None = None) -> Sel
     sources = _sources(request)
     absorbed = [variables_of([term]) for term in parse_terms(request.absorb, table.names)] if request.absorb else []
     reserved = (*sources.values(), *(names[0] for names in absorbed if len(names) == 1))
+    # A separator at the end of each line is read as an empty column with no name.
+    reserved += tuple(name for name in filter(_SAVED_INDEX.fullmatch, table.names) if table.is_empty(name))
     if not isinstance(request.formula, str) or not isinstance(request.keep, str | None):
         raise CausalError("The formula and keep= are text, as in fit('y ~ d | x1 + x2', data, keep='x1').")
     roles = parse(request.formula, request.keep, table.names, reserved, request.causal)
@@ -180,6 +182,8 @@ def _check_controls(roles: Roles, columns: Mapping[str, Column], table: Table) -
             text.refuse_identifier(name, values)
         if pair := text.two_spellings(values):
             notes.append(f"{name} has both {pair[0]!r} and {pair[1]!r}, which count as different levels.")
+        elif lone := text.lone_levels(values):
+            notes.append(f"In {name}, only one row has {listing(map(repr, lone), 3)}. A misspelling counts as a level.")
         if (mark := text.missing_mark(values)) is not None:
             notes.append(f"In {name}, {mark!r} counts as a level and not as a missing value.")
     return notes

@@ -59,6 +59,9 @@ class Table:
             raise CausalError(f"{name!r} has {len(series):,} values, and the data have {len(self.index):,} rows.")
         return series
 
+    def is_empty(self, name: str) -> bool:
+        return name not in self._repeated and bool(self.raw(name).isna().all())
+
     def column(self, name: str) -> Column:
         """The column as a formula sees it."""
         return as_column(self.raw(name), name)

@@ -1,6 +1,7 @@
 """Signs that a text column is not what it seems: numbers, an id, or one level under two spellings."""
 
 import re
+import unicodedata
 
 import numpy as np
 import pandas as pd
@@ -23,12 +24,20 @@ def missing_mark(levels: pd.Categorical) -> str | None:
 
 
 def two_spellings(levels: pd.Categorical) -> tuple[str, str] | None:
-    """Two levels that differ only in case or padding, if there are any."""
+    """Two levels that differ only in case, spacing, a last full stop or Unicode form, if there are any."""
     seen: dict[str, str] = {}
     for level in () if levels.categories.dtype.kind in "iufbM" else _counts(levels).index:
-        if isinstance(level, str) and seen.setdefault(level.strip().casefold(), level) != level:
-            return seen[level.strip().casefold()], level
+        if isinstance(level, str):
+            plain = " ".join(unicodedata.normalize("NFKC", level).casefold().split()).removesuffix(".")
+            if seen.setdefault(plain, level) != level:
+                return seen[plain], level
     return None
+
+
+def lone_levels(levels: pd.Categorical) -> list[str]:
+    """Text that occurs once, where most levels are common."""
+    counts = _counts(levels)
+    return [level for level in counts.index[counts == 1] if isinstance(level, str)] if counts.median() >= 10 else []
 
 
 def refuse_two_spellings(name: str, levels: pd.Categorical) -> None:

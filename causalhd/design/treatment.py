@@ -10,13 +10,14 @@ from causalhd.design.design import Treatment
 from causalhd.design.text import missing_mark, refuse_identifier, refuse_numbers_as_text, refuse_two_spellings
 from causalhd.errors import CausalError, listing
 from causalhd.formula.factors import Column, level_name
-from causalhd.formula.matrix import Encoder, require_size
+from causalhd.formula.matrix import Encoder
 from causalhd.formula.terms import Term, term_name
+from causalhd.limits import require_size
 
 
-def is_constant(values: Array) -> bool:
-    """Constant up to its own rounding error."""
-    return bool(np.ptp(values) <= 1e-14 * np.abs(values).max())
+def is_constant(values: Array) -> Array:
+    """Whether each column is constant up to its own rounding error."""
+    return np.ptp(values, axis=0) <= 1e-14 * np.abs(values).max(axis=0)
 
 
 def _numbers(term: Term, columns: Mapping[str, Column], rows: int) -> tuple[Array, Encoder]:

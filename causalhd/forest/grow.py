@@ -14,7 +14,7 @@ from causalhd.forest.relabel import ArmTotals, Rule
 from causalhd.forest.settings import Settings
 from causalhd.forest.split import Limits, cut_nodes
 from causalhd.forest.subsample import subsamples
-from causalhd.formula.matrix import require_memory
+from causalhd.limits import require_memory
 from causalhd.parallel import generator, parallel_map
 
 _ROWS_AT_ONCE = 100_000  # times trees: a task of about 20 ms, which keeps Ctrl-C quick and threads even

@@ -11,7 +11,7 @@ from causalhd.compiled import kernel
 from causalhd.errors import CausalError
 from causalhd.forest.lanes import add, dot, load, padded, store, width, zero
 from causalhd.forest.routing import START, STOP
-from causalhd.formula.matrix import require_memory
+from causalhd.limits import require_memory
 
 _SINGULAR = 1e-10  # a pivot this small beside its column
 

@@ -3,7 +3,7 @@
 import ast
 import re
 import warnings
-from collections.abc import Mapping
+from collections.abc import Callable, Mapping
 from typing import Any, NamedTuple, TypeAlias
 
 import numpy as np
@@ -14,6 +14,7 @@ from formulaic.utils.stateful_transforms import stateful_eval, stateful_transfor
 
 from causalhd.arrays import Array
 from causalhd.errors import CausalError, nearest
+from causalhd.limits import require_size
 
 Column: TypeAlias = Array | pd.Categorical  # float64 with NaN for missing, or levels
 
@@ -51,16 +52,30 @@ def _categorical(values: Any, contrasts: Any = None, *, levels: Any = None) -> p
     return coded
 
 
+def _sized(basis: Callable[..., Any]) -> Callable[..., Any]:
+    """A basis that is refused before it is built if its columns are too many."""
+
+    def checked(values: Any, *arguments: Any, _state: Any = None, **named: Any) -> Any:
+        counts = [*arguments[:1], named.get("df"), named.get("degree")]
+        width = max((count for count in counts if isinstance(count, int)), default=1)
+        require_size(len(values), width)
+        if not _state and width > len(values):
+            raise ValueError(f"{width:,} columns cannot be fitted to {len(values):,} rows")
+        return basis(values, *arguments, _state=_state, **named)
+
+    return checked
+
+
 @stateful_transform
 def _natural_spline(values: Any, df: int | None = None, knots: Any = None, _state: Any = None) -> Any:
     """R's `ns()`: `df` columns beside the intercept."""
-    return TRANSFORMS["cr"](values, df=df, knots=knots, constraints="center", _state=_state)
+    return _sized(TRANSFORMS["cr"])(values, df=df, knots=knots, constraints="center", _state=_state)
 
 
 @stateful_transform
 def _polynomial(values: Any, degree: int = 1, raw: bool = False, _state: Any = None) -> Any:
     """`poly()`, with its columns numbered by degree whether raw or not."""
-    basis = np.asarray(TRANSFORMS["poly"](values, degree, raw=raw, _state=_state))
+    basis = np.asarray(_sized(TRANSFORMS["poly"])(values, degree, raw=raw, _state=_state))
     return dict(enumerate(basis.T, start=1))
 
 
@@ -69,6 +84,7 @@ _FUNCTIONS: dict[str, Any] = {
     **{name: value for name, value in TRANSFORMS.items() if name not in ("lag", "hashed", "Q")},
     "C": _categorical,
     "factor": _categorical,
+    **{name: stateful_transform(_sized(TRANSFORMS[name])) for name in ("bs", "cr", "cs", "cc")},
     "ns": _natural_spline,
     "poly": _polynomial,
     "exp10": lambda values: 10.0**values,

@@ -7,32 +7,14 @@ from typing import Any, TypeAlias
 
 import numpy as np
 import pandas as pd
-import psutil
 
 from causalhd.arrays import Array
 from causalhd.errors import CausalError
 from causalhd.formula.factors import Column, Factor, evaluate, level_name
-from causalhd.formula.terms import Term, require_width
+from causalhd.formula.terms import Term
+from causalhd.limits import require_size
 
 Values: TypeAlias = dict[Factor, pd.Categorical | dict[str, Array]]
-
-
-def require_memory(size: float, what: str, remedy: str) -> None:
-    """Refuse, before it is built, anything past half of the machine's memory."""
-    if size > 2**26 and size > (limit := psutil.virtual_memory().total / 2):
-        raise CausalError(
-            f"{what} would take {size / 2**30:,.1f} GB, and the limit is half of this machine's memory "
-            f"({limit / 2**30:,.1f} GB). {remedy}"
-        )
-
-
-def require_size(rows: int, columns: int) -> None:
-    require_width(columns)
-    require_memory(
-        8 * rows * columns,
-        f"A design of {rows:,} rows and {columns:,} columns",
-        "Use fewer interactions or rows, or absorb= for a factor with many levels.",
-    )
 
 
 class Encoder:

@@ -19,8 +19,8 @@ from formulaic.parser.types import Token
 
 from causalhd.errors import CausalError, listing, nearest
 from causalhd.formula.factors import Factor, expression, lookup
+from causalhd.limits import require_width
 
-MAX_COLUMNS = 100_000
 SHAPE = "Write 'outcome ~ treatment | controls', with instruments after a second bar."
 
 Term = tuple[Factor, ...]
@@ -55,17 +55,9 @@ def require_columns(names: Iterable[str], columns: Sequence[str]) -> None:
             hint = nearest(name, columns) or f" The data have {listing(columns)}."
             if len(columns) == 1 and name in columns[0]:
                 hint = f" They have one column, {columns[0][:60]!r}: read the file again with its separator."
-            elif sum(column.startswith("Unnamed: ") for column in columns) > len(columns) / 2:
-                hint = " Most columns have no name: if a title stands above the header, read the file with skiprows=."
+            elif sum(column.startswith(("Unnamed: ", "_duplicated_")) for column in columns) > len(columns) / 2:
+                hint = " Most columns have no name: if a title stands above the header, skip it when reading."
             raise CausalError(f"There is no column {name!r} in the data.{hint}")
-
-
-def require_width(count: int) -> None:
-    if count > MAX_COLUMNS:
-        raise CausalError(
-            f"The formula expands to {count:,} columns or more, and the limit is {MAX_COLUMNS:,}. "
-            "Use fewer interactions, or absorb= for a factor with many levels."
-        )
 
 
 @lru_cache(maxsize=16)

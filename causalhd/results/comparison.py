@@ -77,6 +77,9 @@ class Comparison(Shown):
         notes += list(dict.fromkeys(note for result in results for note in result.design.notes))
         return summarise("Methods compared", facts, [Block(header, rows)], notes)
 
+    def plot_kinds(self) -> list[str]:
+        return ["effects"] + ["balance"] * any(result.has_weights for result in self.results.values())
+
     def plot(self, kind: str = "effects", ax: Any = None) -> Any:
         """Each estimate with its 95% interval; or, with "balance", each method's balance. Returns the axes."""
         from causalhd.results import plots

@@ -199,9 +199,8 @@ class Effects(Shown):
         return plots.draw(self, kind, ax, options)
 
     def plot_kinds(self) -> list[str]:
-        from causalhd.results import plots
-
-        return plots.kinds(self)
+        """The plots that apply, the default first."""
+        return ["effects"]
 
 
 class Contrasts(Effects):

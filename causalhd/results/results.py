@@ -22,7 +22,7 @@ from causalhd.results.effects import Effects
 from causalhd.results.groups import GroupEffects, group_effects
 from causalhd.results.ratios import ratios
 from causalhd.results.run import Run
-from causalhd.results.sensitivity import Sensitivity, sensitivity
+from causalhd.results.sensitivity import Sensitivity, has_sensitivity, sensitivity
 
 
 class Results(Effects):
@@ -97,6 +97,11 @@ class Results(Effects):
         arm, weights = self.design.assignment.arm, self.estimate.weights
         return self.design.on_index(weights * (np.bincount(arm) / np.bincount(arm, weights))[arm], "weight")
 
+    @property
+    def has_weights(self) -> bool:
+        """Whether there are arms whose weighted controls can be compared."""
+        return self.estimate.weights is not None and self.design.p > 0 and bool(self.design.assignment.levels)
+
     def balance(self) -> Balance:
         """A data frame of each control's standardised difference between the arms, before and after weighting."""
         return balance(self.design, self.estimate, self.estimand)
@@ -147,6 +152,18 @@ class Results(Effects):
     def unit_scores(self) -> tuple[Estimate, Sampling]:
         """The estimate with an influence value for each independent unit, and how those were sampled."""
         return self.estimate, self.sampling
+
+    def plot_kinds(self) -> list[str]:
+        applies = {
+            "quantiles": self.estimand in ("qte", "lqte"),
+            "heterogeneity": self.estimate.predict is not None,
+            "effects": True,
+            "balance": self.has_weights,
+            "overlap": self.run.overlap is not None,
+            "weights": self.has_weights,
+            "sensitivity": has_sensitivity(self),
+        }
+        return [kind for kind, offered in applies.items() if offered]
 
     def refit(self, design: Design) -> "Results":
         """The same method, options and seed on other controls for the same rows."""

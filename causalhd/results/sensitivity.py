@@ -86,6 +86,12 @@ class Sensitivity(Shown):
         return summarise("Sensitivity to hidden confounding", facts, blocks, [self.statement])
 
 
+def has_sensitivity(result: "Results") -> bool:
+    estimate = result.unit_scores()[0]
+    one_score = estimate.influence is not None and len(estimate.params) == 1
+    return one_score and estimate.riesz is not None and not result.design.instrument
+
+
 def sensitivity(
     result: "Results", cf_y: float, cf_d: float, rho: float, level: float, null: float, terms: Sequence[str] | None
 ) -> Sensitivity:
@@ -97,12 +103,13 @@ def sensitivity(
         ("null", null, -1e300, 1e300),
     ):
         require_between(name, value, low, high)
-    estimate, sampling = result.unit_scores()
-    if estimate.riesz is None or estimate.influence is None or len(estimate.params) > 1 or result.design.instrument:
+    if not has_sensitivity(result):
         raise CausalError(
             f"This {result.method} fit has no sensitivity analysis. It needs one average effect or coefficient, "
             "with no instrument, from a method such as 'auto', 'lasso_aipw', 'double_selection', 'aipw' or 'dml'."
         )
+    estimate, sampling = result.unit_scores()
+    assert estimate.riesz is not None
     scale = Scale.of(estimate.riesz, sampling.weights)
     bounds, critical = Bounds.of(estimate, scale, sampling), critical_value(2 * (1 - level), result.df_resid)
     (lower, lower_error), (upper, upper_error) = (bounds.at(side * strength(cf_y, cf_d, rho)) for side in (-1, 1))

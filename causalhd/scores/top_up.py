@@ -57,7 +57,8 @@ class _Program:
         return sum((fit.residual(values).T * (fit.shares > 0)).T for fit in self.refits)
 
     def by_columns(self, explained: Array) -> Array:
-        gram = self.sample.whole_covariance() - explained.T @ explained
+        gram = explained.T @ explained
+        np.subtract(self.sample.whole_covariance(), gram, out=gram)
         gram *= self.unit
         gram *= self.unit[:, None]
         problem = Quadratic(gram.__getitem__, self.pull)

@@ -133,3 +133,23 @@ def assert_same(result, expected, factor=1.0, within=1e-4):
 def up_to_seed(case):
     """The tolerance where a method's random draws may legitimately change."""
     return 0.75 if case.is_random else 1e-4
+
+
+def once(where=lambda case: True):
+    return every(where, among=FIRST_CASES)
+
+
+def adjusts(case):
+    return case.method.unconfounded
+
+
+def two_arms(case):
+    return adjusts(case) and case.kind == "binary" and not case.instrument
+
+
+def adding(case, term):
+    return case.formula.replace(CONTROLS, f"{CONTROLS} + {term}")
+
+
+def first(data, count, value):
+    return np.where(np.arange(len(data)) < count, value, data)

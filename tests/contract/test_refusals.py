@@ -4,28 +4,7 @@ import pytest
 
 from causalhd import CausalError
 from causalhd.registry import ESTIMANDS
-from tests.contract.cases import CONTROLS, FIRST_CASES, assert_same, every
-
-
-def once(where=lambda case: True):
-    return every(where, among=FIRST_CASES)
-
-
-def adjusts(case):
-    return case.method.unconfounded
-
-
-def two_arms(case):
-    return adjusts(case) and case.kind == "binary" and not case.instrument
-
-
-def adding(case, term):
-    return case.formula.replace(CONTROLS, f"{CONTROLS} + {term}")
-
-
-def first(data, count, value):
-    return np.where(np.arange(len(data)) < count, value, data)
-
+from tests.contract.cases import adding, adjusts, assert_same, every, first, once, two_arms
 
 BAD_ROLES = {
     "infinite outcome": (lambda t: t.assign(y=first(t.y, 2, np.inf)), "'y' is infinite.* 2 rows"),

@@ -1,6 +1,8 @@
 """Data as people save it give the clean answer, or a message that names the cause."""
 
 import io
+from functools import partial
+from types import SimpleNamespace
 
 import numpy as np
 import pandas as pd
@@ -10,6 +12,7 @@ import pytest
 
 import causalhd as chd
 from tests.contract.cases import assert_same
+from tests.test_docs import blocks
 
 CLEAN = (
     chd.datasets.load("nsw")
@@ -35,7 +38,9 @@ def test_csv_and_parquet(reader, tmp_path):
     CLEAN.astype({"age": "int8", "educ": "uint8", "race": "category"}).to_parquet(tmp_path / "data")
     whole = {} if reader is pd else {"infer_schema_length": None}
     blank_rows = csv() + ("," * (CLEAN.shape[1] - 1) + "\r\n") * 3
-    for data in (reader.read_parquet(tmp_path / "data"), read_text(reader, blank_rows, **whole)):
+    trailing = csv().replace("\n", ",\n")
+    texts = (read_text(reader, text, **whole) for text in (blank_rows, trailing))
+    for data in (reader.read_parquet(tmp_path / "data"), *texts):
         assert_same(fit(data), fit(CLEAN), within=1e-9)
 
 
@@ -54,6 +59,46 @@ def test_stata_and_spss_with_value_labels_narrow_numbers_and_blank_text(tmp_path
         assert_same(fit(data, treated="trained"), fit(CLEAN.drop(index=5)), within=1e-5)
         with pytest.raises(chd.CausalError, match="treated='trained'"):
             fit(data)
+
+
+@pytest.mark.parametrize("name", chd.datasets.names())
+def test_each_teaching_analysis_survives_each_format(name, tmp_path):
+    *setup, call = blocks(chd.datasets.describe(name), "python")[0].replace("chd.fit(", "\0chd.fit(").split("\0")
+    clean = chd.datasets.load(name)
+    clean = clean.iloc[:: 1 + len(clean) // 3000]  # Excel is slow
+
+    def analysed(data):
+        namespace = {"chd": SimpleNamespace(fit=chd.fit, datasets=SimpleNamespace(load=lambda _: data))}
+        exec("".join(setup), namespace)
+        return eval(call, namespace)
+
+    expected, path = analysed(clean), tmp_path / "data.xlsx"  # only Excel minds the suffix
+    formats = [
+        (
+            partial(clean.to_csv, index=False, encoding="utf-8-sig"),
+            pd.read_csv,
+            partial(pl.read_csv, infer_schema_length=None),
+        ),
+        (partial(clean.to_csv, index=False, sep=";", decimal=","), partial(pd.read_csv, sep=";", decimal=",")),
+        (clean.to_parquet, pd.read_parquet, pl.read_parquet),
+        (
+            partial(clean.to_excel, index=False, engine="openpyxl"),
+            pd.read_excel,
+            partial(pl.read_excel, engine="openpyxl", infer_schema_length=None),
+        ),
+        (partial(clean.to_stata, write_index=False), pd.read_stata),
+        (lambda path: pyreadstat.write_sav(clean, str(path)), pd.read_spss),
+    ]
+    for write, *readers in formats:
+        write(path)
+        for read in readers:
+            assert_same(analysed(read(path)), expected)
+
+
+@pytest.mark.parametrize("stray", ["Black", " black ", "black.", "\uff42lack", "<b>black</b>"])
+def test_a_stray_spelling_in_a_control_is_named(stray):
+    row = CLEAN.index[CLEAN.race == "black"][0]
+    assert any(repr(stray) in note for note in fit(spoilt("race", row, stray)).notes)
 
 
 def spoilt(column, row, value):

@@ -103,16 +103,6 @@ def test_refusals_are_plain_text(formula, message):
     assert "\x1b" not in str(caught.value)
 
 
-def test_size_limits_come_before_expansion():
-    wide = pd.DataFrame(np.eye(400)).add_prefix("x").assign(y=np.arange(400.0), d=np.arange(400) % 2)
-    for controls in (".**3", "(.)**40", "(.)*(.)*(.)", "C(x1):C(a):C(b)"):
-        with pytest.raises(chd.CausalError, match="limit is 100,000"):
-            chd.fit(f"y ~ d | {controls}", wide.assign(a=np.arange(400), b=np.arange(400)), "double_selection")
-    tall = {f"x{j}": np.broadcast_to(1.0, 10**8) for j in range(400)}
-    with pytest.raises(chd.CausalError, match="half of this machine's memory"):
-        chd.fit("x0 ~ x1 | .**2", tall, "double_selection")
-
-
 def test_new_data_reuse_the_fitted_transforms():
     design = chd.fit("y ~ d | poly(a, 2) + g + scale(b)", DATA, "double_selection").design
     new = DATA.iloc[design.rows[:4]].assign(b=lambda t: t.b.mask(np.arange(4) == 3))

@@ -8,23 +8,20 @@ import pandas as pd
 from causalhd.arrays import Array
 from causalhd.design import Design
 from causalhd.design.order import by_first_row
-from causalhd.errors import CausalError, counted, listing, require_between, require_count
-from causalhd.formula.matrix import require_memory
+from causalhd.errors import CausalError, require_between, require_count
 from causalhd.inference import Estimate
 from causalhd.inference.variance import FEW_CLUSTERS, Sampling
-from causalhd.learners.crossfit import Learner
-from causalhd.learners.named import FixedLasso, find_learner
+from causalhd.limits import require_memory
 from causalhd.methods.panels.aggregation import GroupTime
 from causalhd.methods.panels.changes import Changes, CrossFitted, Estimator, calibrated, parametric, unadjusted
 from causalhd.methods.panels.cohorts import Contrast, Plan, plan_cells
+from causalhd.methods.panels.nuisances import choose_models, learners_for
 from causalhd.methods.panels.panel import Panel, read_panel
 from causalhd.methods.panels.unit_folds import unit_partitions
 from causalhd.parallel import parallel_map
 from causalhd.registry import register
 from causalhd.scores.propensity import Arms
 
-UNITS_PER_CONTROL = 5  # in the smaller group of every cell, for unpenalised models
-LEAST_CROSS_FITTED = 10
 CLIP = 0.01
 
 
@@ -89,13 +86,13 @@ def did(
 
     tuning = dict(learner=learner, outcome_learner=outcome_learner, propensity_learner=propensity_learner, clip=clip)
     tuning |= dict(outcome_penalty=outcome_penalty, propensity_penalty=propensity_penalty, folds=folds, repeats=repeats)
-    models = _choose(design, panel, plan, nuisance, [name for name, value in tuning.items() if value is not None])
+    models = choose_models(design, panel, plan, nuisance, [name for name, value in tuning.items() if value is not None])
     estimator: Estimator = {"none": unadjusted, "calibrated": calibrated}.get(models, parametric)
     if models == "crossfit":
         if clip is not None:
             require_between("clip", clip, 0, 0.5)
         estimator = CrossFitted(
-            *_learners(design, tuning),
+            *learners_for(design, tuning),
             unit_partitions(design, panel, plan, clusters, folds, repeats, seed),
             clusters,
             clip or CLIP,
@@ -132,47 +129,6 @@ def did(
     return cells.with_errors(cells.average(cells.event_time >= 0)).described(
         [*plan.notes, *panel.notes, *notes], facts, nuisance=models, n_units=len(sampling.weights), cells=cells
     )
-
-
-def _choose(design: Design, panel: Panel, plan: Plan, nuisance: str, tuned: list[str]) -> str:
-    if tuned and (design.p == 0 or nuisance in ("parametric", "calibrated")):
-        remedy = "use nuisance='crossfit'" if design.p else "add controls"
-        raise CausalError(f"{listing(f'{name}=' for name in tuned)} is for cross-fitting. Leave it out, or {remedy}.")
-    if design.p == 0:
-        return "none"
-    smallest = min(plan.contrasts, key=lambda contrast: min(contrast.sizes))
-    size = min(smallest.sizes)
-    if nuisance == "auto":
-        nuisance = "crossfit" if tuned or UNITS_PER_CONTROL * design.p > size else "parametric"
-    if nuisance == "crossfit" and size < LEAST_CROSS_FITTED:
-        raise CausalError(
-            f"Cohort {panel.period(smallest.cells[0].cohort)} has a cell with {smallest.sizes[1]:,} treated and "
-            f"{smallest.sizes[0]:,} comparison units. That is too few to adjust for {counted(design.p, 'control')} "
-            f"directly, and cross-fitting needs {LEAST_CROSS_FITTED} of each. Use fewer controls, or none, or drop "
-            "the small cohorts."
-        )
-    return nuisance
-
-
-def _learners(design: Design, tuning: dict[str, Any]) -> tuple[Learner, Learner]:
-    """For the outcome and for the propensity. `learner` serves whichever has no option of its own."""
-    learners, is_used = list[Learner](), tuning["learner"] is None
-    for role in ("outcome", "propensity"):
-        own, penalty = tuning[f"{role}_learner"], tuning[f"{role}_penalty"]
-        option = "learner" if own is None else f"{role}_learner"
-        choice, is_used = "lasso" if tuning[option] is None else tuning[option], is_used or own is None
-        if penalty is None:
-            learners.append(
-                find_learner(choice, option, kept=design.kept, controls=design.controls, propensity=role != "outcome")
-            )
-            continue
-        require_between(f"{role}_penalty", penalty, 0)
-        if not (isinstance(choice, str) and choice == "lasso"):
-            raise CausalError(f"{role}_penalty= is for the lasso. Give it or {option}=, not both.")
-        learners.append(FixedLasso(penalty, design.kept))
-    if not is_used:
-        raise CausalError("outcome_learner= and propensity_learner= leave nothing for learner=. Leave it out.")
-    return learners[0], learners[1]
 
 
 def _degrees_of_freedom(design: Design, plan: Plan, clusters: Array | None, small_sample: bool) -> float:

@@ -9,6 +9,7 @@ import pandas as pd
 
 from causalhd.arrays import Array
 from causalhd.design import Design
+from causalhd.design.treatment import is_constant
 from causalhd.errors import CausalError, counted, listing, nearest
 from causalhd.inference import Estimate
 from causalhd.learners.refit import Fit, constant_fit
@@ -84,11 +85,11 @@ def read_study(design: Design, unit: pd.Series, time: pd.Series, donors: Collect
             f"{name} has {counted(before, 'period')} before treatment, and predicting it from the donors needs "
             f"{LEAST_PERIODS}. Add earlier periods."
         )
-    if _is_flat(y[:before]):
+    if is_constant(y[:before]):
         raise CausalError(f"{design.outcome!r} is constant for {name} before treatment, so no donor can track it.")
     pool, notes = _pool(panel, treated, donors), list(panel.notes)
     holes = np.isnan(panel.y[:, pool]).any(axis=0)
-    flat = ~holes & _is_flat(panel.y[:before, pool])
+    flat = ~holes & is_constant(panel.y[:before, pool])
     for dropped, why in ((holes, "with missing periods"), (flat, "constant before treatment")):
         if dropped.any():
             names = listing(sorted(map(str, panel.units[pool[dropped]])))
@@ -98,10 +99,6 @@ def read_study(design: Design, unit: pd.Series, time: pd.Series, donors: Collect
         raise CausalError(f"No donor is left for {name}. {' '.join(notes)} Add untreated units seen in every period.")
     pool = pool[np.lexsort(panel.y[::-1, pool])]  # ties between donors are settled by their data, not their labels
     return Study(y, panel.y[:, pool], before, panel.units[treated], panel.units[pool], panel.periods, notes)
-
-
-def _is_flat(series: Array) -> Array:
-    return np.ptp(series, axis=0) <= 1e-14 * np.abs(series).max(axis=0)
 
 
 def _pool(panel: Panel, treated: int, donors: Collection[Any] | None) -> Array:

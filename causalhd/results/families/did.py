@@ -45,6 +45,9 @@ class CellEffects(Effects):
 class EventStudy(CellEffects):
     """Its summary also shows the band that holds at every event time at once."""
 
+    def plot_kinds(self) -> list[str]:
+        return ["event_study", *super().plot_kinds()]
+
     def _blocks(self, alpha: float, joint: bool) -> list[Block]:
         return super()._blocks(alpha, joint) + [self.band(alpha)] * (not joint)
 
@@ -143,6 +146,9 @@ class DifferenceResults(Results, methods=("did",)):
         """The headline effect with an influence value for each unit. With two periods it has `riesz` too."""
         cells = self._cells
         return replace(cells.average(cells.event_time >= 0), riesz=cells.effects.riesz, df=cells.df), cells.sampling
+
+    def plot_kinds(self) -> list[str]:
+        return ["event_study", *super().plot_kinds()]
 
     def _what_was_estimated(self) -> str:
         design = self.design

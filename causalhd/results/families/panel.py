@@ -90,6 +90,9 @@ class OneUnitResults(Results, methods=("hcw", "arco", "fspda")):
         ranked = pd.Series(ratios, index=units, name="ratio").sort_values(ascending=False)
         return Placebo(pd.DataFrame(gaps, index=study.periods, columns=units), ranked, rank, rank / len(units))
 
+    def plot_kinds(self) -> list[str]:
+        return ["path", *super().plot_kinds()]
+
     def _what_was_estimated(self) -> str:
         design, unit = self.design, self.treated_unit
         return (

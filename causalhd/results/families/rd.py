@@ -61,6 +61,9 @@ class DiscontinuityResults(Results, methods=("rd",)):
         jumps = self._jumps.combined(np.eye(len(noisy))[noisy], labels)
         return Effects(jumps, self.sampling, "Jumps in the controls at the cutoff", seed=self.seed)
 
+    def plot_kinds(self) -> list[str]:
+        return ["rd", *super().plot_kinds()]
+
     def _running_name(self) -> str:
         return self.design.sources.get("running", "the running variable")
 

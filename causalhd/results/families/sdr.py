@@ -20,3 +20,6 @@ class IndexResults(ConditionalResults, methods=["joint_sdr", "mave_sdr", "sparse
             for number, index in zip(directions.columns, values.T):
                 columns[f"{model} {number}"] = design.on_index(index / index.std()).to_numpy()
         return pd.DataFrame(columns, index=design.index)
+
+    def plot_kinds(self) -> list[str]:
+        return ["index"] * any(self.details["dimension"].values()) + super().plot_kinds()

@@ -1,5 +1,5 @@
 """Plots of results. matplotlib is imported here alone, on first use."""
 
-from causalhd.results.plots.kinds import draw, kinds
+from causalhd.results.plots.kinds import draw
 
-__all__ = ["draw", "kinds"]
+__all__ = ["draw"]

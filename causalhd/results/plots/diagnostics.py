@@ -11,12 +11,9 @@ from causalhd.arrays import Array
 from causalhd.errors import require_count
 from causalhd.inference.sensitivity import strength
 from causalhd.overlap import effective_sizes
+from causalhd.results.comparison import Comparison
 from causalhd.results.plots import style
 from causalhd.results.plots.style import BLUE, GREY, ORANGE
-
-
-def has_weights(result: Any) -> bool:
-    return result.estimate.weights is not None and bool(result.design.assignment.levels) and result.design.p > 0
 
 
 def _differences(table: pd.DataFrame, stage: str) -> pd.Series:
@@ -26,8 +23,8 @@ def _differences(table: pd.DataFrame, stage: str) -> pd.Series:
 def balance(result: Any, ax: Axes | None, *, top: int = 25) -> Axes:
     """The `top` controls that are furthest apart, before or after weighting."""
     require_count("top", top)
-    if hasattr(result, "results"):
-        tables = {name: own.balance() for name, own in result.results.items() if has_weights(own)}
+    if isinstance(result, Comparison):
+        tables = {name: own.balance() for name, own in result.results.items() if own.has_weights}
         stages = {name: _differences(table, "after") for name, table in tables.items()}
         before = _differences(next(iter(tables.values())), "before")
     else:

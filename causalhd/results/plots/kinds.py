@@ -1,4 +1,4 @@
-"""Which plots a result offers."""
+"""Every kind of plot by name. Each result lists those that it offers."""
 
 import inspect
 from collections.abc import Callable, Mapping
@@ -24,31 +24,8 @@ PLOTS: dict[str, Callable[..., Axes]] = {
 }
 
 
-def kinds(result: Any) -> list[str]:
-    """The default first: the family's own picture, if it has one."""
-    if hasattr(result, "results"):
-        return ["effects"] + ["balance"] * any(map(diagnostics.has_weights, result.results.values()))
-    if not hasattr(result, "design"):
-        return ["event_study"] * (result.params.index.name == "event_time") + ["effects"]
-    scores, weighted = result.unit_scores()[0], diagnostics.has_weights(result)
-    applies = {
-        "rd": hasattr(result, "local_lines"),
-        "path": hasattr(result, "path"),
-        "event_study": hasattr(result, "event_study"),
-        "quantiles": result.estimand in ("qte", "lqte"),
-        "index": hasattr(result, "indices") and not result.indices().empty,
-        "heterogeneity": result.estimate.predict is not None,
-        "effects": True,
-        "balance": weighted,
-        "overlap": result.run.overlap is not None,
-        "weights": weighted,
-        "sensitivity": scores.riesz is not None and len(scores.params) == 1 and not result.design.instrument,
-    }
-    return [kind for kind in PLOTS if applies[kind]]
-
-
 def draw(result: Any, kind: str | None, ax: Axes | None, options: Mapping[str, Any]) -> Axes:
-    offered = kinds(result)
+    offered = result.plot_kinds()
     kind = offered[0] if kind is None else kind
     if not isinstance(kind, str) or kind not in offered:
         hint = "" if str(kind) in PLOTS else nearest(kind, offered)
