@@ -2,9 +2,6 @@
 
 import importlib.util
 import os
-import shutil
-import subprocess
-import tempfile
 import time
 import tracemalloc
 import warnings

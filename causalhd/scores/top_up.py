@@ -31,7 +31,7 @@ def top_up(sample: Sample, refits: Sequence[Projection], weights: Array, imbalan
 
     The `refits` share those rows out among them. The imbalance of a column is `weights @ x`, unless it is given.
     """
-    parts = [sample.moments(fit.basis, fit.shares) * np.sqrt(sample.shares @ (fit.shares > 0)) for fit in refits]
+    parts = [sample.moments(fit) * np.sqrt(sample.shares @ (fit.shares > 0)) for fit in refits]
     explained = np.vstack(parts)
     left = np.sqrt(np.maximum(sample.sd**2 - np.einsum("kj,kj->j", explained, explained), 0))
     unit = (left > _LEAST_SD) / np.maximum(left, _FLOOR_SD)
@@ -39,8 +39,8 @@ def top_up(sample: Sample, refits: Sequence[Projection], weights: Array, imbalan
         return weights
     size = np.linalg.norm(weights[sample.rows])
     program = _Program(sample, refits, unit, (weights @ sample.x if imbalance is None else imbalance) * unit / size)
-    # It has an unknown for each column and its dual one for each row: solve the smaller.
-    move = program.by_columns(explained) if np.count_nonzero(unit) <= 3 * sample.n else program.by_rows()
+    # It has an unknown for each column and its dual one for each row: solve the quicker.
+    move = program.by_columns(explained) if np.count_nonzero(unit) <= 1.5 * sample.n else program.by_rows()
     return weights - size * sample.shares * move
 
 
@@ -76,7 +76,7 @@ class _Program:
         sample, rows, move = self.sample, self.sample.rows, np.zeros(len(self.sample.x))
         root, (value, excess) = np.sqrt(sample.shares[rows]), self._dual(move)
         outer, counted = np.zeros((sample.n, sample.n)), np.zeros(sample.p, dtype=bool)
-        bases = np.hstack([fit.basis[rows] * np.sqrt(fit.shares[rows])[:, None] for fit in self.refits])
+        bases = np.hstack([fit.basis_at(rows) * np.sqrt(fit.shares[rows])[:, None] for fit in self.refits])
         for _ in range(_STEPS):
             gradient = RIDGE * move + self._residual(sample.combine(excess * self.unit))
             if np.abs(gradient).max() <= _TOLERANCE:

@@ -15,40 +15,40 @@ def _by_column(x: Array) -> Array:
 
 
 @kernel
-def _combine(x: Array, columns: Array, coef: Array, intercept: float, out: Array) -> None:
+def _combine(x: Array, columns: Array, centre: Array, coef: Array, intercept: float, out: Array) -> None:
     for start in range(0, len(out), _CACHED):
         part = out[start : start + _CACHED]
         for i in range(len(part)):
             part[i] = intercept
         for k in range(len(columns)):
-            column, b = x[columns[k], start : start + _CACHED], coef[k]
+            column, mean, b = x[columns[k], start : start + _CACHED], centre[k], coef[k]
             if b != 0:
                 for i in range(len(part)):
-                    part[i] += b * column[i]
+                    part[i] += b * (column[i] - mean)
 
 
-def combine(x: Array, columns: Array, coef: Array, intercept: float = 0.0) -> Array:
-    """`intercept + x[:, columns] @ coef`."""
-    out = np.empty(len(x))
-    _combine(_by_column(x), columns, np.ascontiguousarray(coef), float(intercept), out)
+def combine(x: Array, columns: Array, coef: Array, intercept: float = 0.0, centre: Array | None = None) -> Array:
+    """`intercept + (x[:, columns] - centre) @ coef`."""
+    out, centre = np.empty(len(x)), np.zeros(len(columns)) if centre is None else centre
+    _combine(_by_column(x), columns, centre, np.ascontiguousarray(coef), float(intercept), out)
     return out
 
 
 @kernel
-def _dots(x: Array, columns: Array, vector: Array, out: Array) -> None:
+def _dots(x: Array, columns: Array, centre: Array, vector: Array, out: Array) -> None:
     for start in range(0, len(vector), _CACHED):
         part = vector[start : start + _CACHED]
         for k in range(len(columns)):
-            column, total = x[columns[k], start : start + _CACHED], 0.0
+            column, mean, total = x[columns[k], start : start + _CACHED], centre[k], 0.0
             for i in range(len(part)):
-                total += column[i] * part[i]
+                total += (column[i] - mean) * part[i]
             out[k] += total
 
 
-def dots(x: Array, columns: Array, vector: Array) -> Array:
-    """`x[:, columns].T @ vector`."""
-    out = np.zeros(len(columns))
-    _dots(_by_column(x), columns, vector, out)
+def dots(x: Array, columns: Array, vector: Array, centre: Array | None = None) -> Array:
+    """`(x[:, columns] - centre).T @ vector`."""
+    out, centre = np.zeros(len(columns)), np.zeros(len(columns)) if centre is None else centre
+    _dots(_by_column(x), columns, centre, vector, out)
     return out
 
 
@@ -120,9 +120,3 @@ def products(x: Array, columns: Array, centre: Array, rows: Array, weights: Arra
         block = gather(x, columns, rows[part], centre, np.sqrt(weights[part]))
         total += block[known:] @ block.T
     return total
-
-
-def transform(x: Array, columns: Array, centre: Array, matrix: Array, out: Array) -> None:
-    """`out[:] = (x[:, columns] - centre) @ matrix`. `out` may be those columns."""
-    for part in slices(len(x), len(columns)):
-        np.matmul(matrix.T, gather(x, columns, np.arange(part.start, part.stop), centre), out=out[part].T)

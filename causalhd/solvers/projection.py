@@ -1,5 +1,6 @@
 """Unpenalised least squares on a few columns: fits, leverage, deleted residuals and exact weights."""
 
+from collections.abc import Iterator
 from functools import cached_property
 
 import numpy as np
@@ -15,33 +16,23 @@ class Projection:
     """Weighted least squares on an intercept and some columns, fitted where `weights` is positive.
 
     The columns are any that come `before`, then those of x at the positions `columns`, by default all.
+    x is read where it lies, and must not change.
 
     Aliased directions are left out symmetrically, so no answer depends on which column is "the extra
     one". Vectors have an entry for every row, fitted or not.
     """
 
     def __init__(self, x: Array, weights: Array, columns: Array | None = None, before: Array | None = None) -> None:
-        first = 1 if before is None else 1 + before.shape[1]
-        block = np.empty((len(x), first + (x.shape[1] if columns is None else len(columns))), order="F")
+        x, columns = np.require(x, float, "FW"), np.arange(x.shape[1]) if columns is None else columns
         if before is not None:
-            block[:, 1:first] = before
-        if columns is None:
-            block[:, first:] = x
-        else:
+            block, first = np.empty((len(x), before.shape[1] + len(columns)), order="F"), before.shape[1]
+            block[:, :first] = before
             x.T.take(columns, axis=0, out=block.T[first:], mode="clip")  # the default mode would copy twice
-        self._orthonormalise(block, weights)
-
-    @classmethod
-    def in_place(cls, block: Array, weights: Array) -> "Projection":
-        """On all but the first column of a column-major `block`, whose memory it takes over."""
-        projection = cls.__new__(cls)
-        projection._orthonormalise(block, weights)
-        return projection
-
-    def _orthonormalise(self, x: Array, weights: Array) -> None:
-        self.shares, rows, columns = weights / weights.sum(), weights.nonzero()[0], np.arange(1, x.shape[1])
+            x, columns = block, np.arange(block.shape[1])
+        self._x, self._columns, self._rows = x, columns, weights.nonzero()[0]
+        self.shares = weights / weights.sum()
         self._centre = passes.dots(x, columns, self.shares)
-        covariance = passes.products(x, columns, self._centre, rows, self.shares[rows])
+        covariance = passes.products(x, columns, self._centre, self._rows, self.shares[self._rows])
         variance = covariance.diagonal()
         varies = variance > 1e-22 * self._centre**2 + 1e-280
         self._scale = scale = 1 / np.sqrt(np.where(varies, variance, 1))[:, None]
@@ -50,21 +41,44 @@ class Projection:
         aliased = values.searchsorted(_ALIASED * max([1, *values[-1:]]), "right")
         self._whiten, self._null = unit * vectors[:, aliased:] / np.sqrt(values[aliased:]), scale * vectors[:, :aliased]
         self.rank = 1 + len(values) - int(aliased)
-        self.basis = x[:, : self.rank]  # orthonormal under the weights
-        self.basis[:, 0] = 1
-        passes.transform(x, columns, self._centre, self._whiten, self.basis[:, 1:])
         if self.rank > 1 and values[aliased] < 1e-5:  # a second pass restores what squaring the columns lost
-            slopes = self.basis, np.arange(1, self.rank), np.zeros(self.rank - 1)
-            again = np.linalg.inv(np.linalg.cholesky(passes.products(*slopes, rows, self.shares[rows]))).T
-            self._whiten = self._whiten @ again
-            passes.transform(*slopes, again, self.basis[:, 1:])
+            again = sum((basis.T[1:] * self.shares[rows]) @ basis[:, 1:] for rows, basis in self._fitted_blocks())
+            self._whiten = self._whiten @ np.linalg.inv(np.linalg.cholesky(again)).T
+
+    def basis_at(self, rows: Array) -> Array:
+        """Some rows of the basis: the constant, then combinations of the columns, orthonormal under the weights."""
+        basis = np.empty((len(rows), self.rank), order="F")
+        basis[:, 0] = 1
+        for part in passes.slices(len(rows), len(self._columns)):
+            centred = passes.gather(self._x, self._columns, rows[part], self._centre)
+            np.matmul(self._whiten.T, centred, out=basis[part, 1:].T)
+        return basis
+
+    @cached_property
+    def basis(self) -> Array:
+        """On every row. It is as large as the columns, so nothing else here forms it."""
+        return self.basis_at(np.arange(len(self._x)))
+
+    def _fitted_blocks(self) -> Iterator[tuple[Array, Array]]:
+        for part in passes.slices(len(self._rows), self.rank):
+            yield self._rows[part], self.basis_at(self._rows[part])
+
+    def _totals(self, values: Array) -> Array:
+        """`values @ basis`, without the constant."""
+        return passes.dots(self._x, self._columns, values, self._centre).dot(self._whiten)
+
+    def _line(self, mean: float, slopes: Array) -> Array:
+        return passes.combine(self._x, self._columns, slopes, mean, self._centre)
+
+    def smoothed(self, values: Array) -> Array:
+        """`basis @ basis.T @ values`, for a vector."""
+        return self._line(values.sum(), self._whiten.dot(self._totals(values)))
 
     def fitted(self, y: Array) -> Array:
-        mean = self.shares @ y
-        return mean + self.basis @ self._scores(y - mean)
-
-    def _scores(self, y: Array) -> Array:
-        return self.basis.T @ (self.shares * y.T).T
+        if y.ndim > 1:
+            return np.reshape([self.fitted(column) for column in y.T], y.T.shape).T
+        mean = self.shares.dot(y)
+        return self._line(mean, self._whiten.dot(self._totals(self.shares * (y - mean))))
 
     def residual(self, y: Array) -> Array:
         centred = y - self.shares @ y
@@ -73,7 +87,7 @@ class Projection:
     def coefficients(self, y: Array) -> tuple[float, Array]:
         """The intercept and the slopes."""
         mean = self.shares @ y
-        slopes = self._whiten @ self._scores(y - mean)[1:]
+        slopes = self._whiten @ self._totals(self.shares * (y - mean))
         return float(mean - self._centre @ slopes), slopes
 
     def gaps(self, columns: Array) -> Array:
@@ -88,7 +102,10 @@ class Projection:
 
     @cached_property
     def leverage(self) -> Array:
-        return self.shares * np.einsum("ij,ij->i", self.basis, self.basis)
+        leverage = np.zeros(len(self.shares))
+        for rows, basis in self._fitted_blocks():
+            leverage[rows] = self.shares[rows] * np.einsum("ij,ij->i", basis, basis)
+        return leverage
 
     def slope_weights(self, count: int) -> tuple[Array, Array]:
         """For the first `count` columns: n x count weights whose product with y is their slopes, and the share
@@ -96,18 +113,17 @@ class Projection:
         own = self._whiten[:count]
         left = self._scale[:count, 0] ** 2 / np.maximum((own**2).sum(axis=1), 1e-300)
         aliased = np.abs(self._null[:count] / self._scale[:count]).max(axis=1, initial=0) > 1e-5
-        return self.shares[:, None] * (self.basis[:, 1:] @ own.T), left * ~aliased
+        weights = np.column_stack([self.shares * self._line(0.0, self._whiten @ row) for row in own])
+        return weights, left * ~aliased
 
     def exact_weights(self, weights: Array, target: Array) -> Array:
         """The nearest weights on the fitted rows whose weighted sum of each column equals `target`'s."""
-        return self._nearest(weights, target @ self.basis)
+        return weights + self.shares * self.smoothed(target - weights)
 
     def weights_for(self, weights: Array, means: Array) -> Array:
         """The nearest weights that sum to 1 and give the columns these `means`."""
-        return self._nearest(weights, np.concatenate([[1], (means - self._centre) @ self._whiten]))
-
-    def _nearest(self, weights: Array, totals: Array) -> Array:
-        return weights + self.shares * (self.basis @ (totals - weights @ self.basis))
+        gaps = (means - self._centre) @ self._whiten - self._totals(weights)
+        return weights + self.shares * self._line(1 - weights.sum(), self._whiten @ gaps)
 
     def deleted(
         self, residual: Array, clusters: Array | None, most: float = MOST_LEVERAGE, extra: Array | float = 0.0
@@ -119,14 +135,15 @@ class Projection:
         if clusters is None:
             return residual / (1 - np.minimum(self.leverage + extra, most))
         deleted = residual / (1 - np.minimum(extra, most))
-        rows = np.flatnonzero(self.shares)
+        rows = self._rows
         sizes = np.bincount(clusters[rows])[clusters[rows]]
         order = np.lexsort((clusters[rows], sizes))
         for same_size in np.split(order, np.flatnonzero(np.diff(sizes[order])) + 1):
-            members = rows[same_size].reshape(-1, sizes[same_size[0]])
-            root = np.sqrt(self.shares[members])
-            blocks = self.basis[members] * root[..., None]
-            deleted[members] += _inflation(blocks, deleted[members] * root, most) / root
+            alike = rows[same_size].reshape(-1, sizes[same_size[0]])
+            for members in np.array_split(alike, min(len(alike), len(passes.slices(alike.size, self.rank)))):
+                root = np.sqrt(self.shares[members])
+                blocks = self.basis_at(members.ravel()).reshape(*members.shape, -1) * root[..., None]
+                deleted[members] += _inflation(blocks, deleted[members] * root, most) / root
         return deleted
 
 

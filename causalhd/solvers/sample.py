@@ -8,6 +8,7 @@ import numpy as np
 
 from causalhd.arrays import Array
 from causalhd.solvers import passes
+from causalhd.solvers.projection import Projection
 
 
 class Sample:
@@ -60,12 +61,13 @@ class Sample:
         """The covariance of each column with a vector (p), or with each column of a matrix (k x p)."""
         return (self.centred(values).T * self.shares) @ self.x
 
-    def moments(self, values: Array, weights: Array) -> Array:
-        """k x p weighted sums of the centred columns times each column of `values`."""
-        total, sums = np.zeros((values.shape[1], self.p)), weights @ values
-        for rows in passes.slices(len(values), values.shape[1]):
-            total += (values[rows].T * weights[rows]) @ self.x[rows]
-        return total - np.outer(sums, self.mean)
+    def moments(self, fit: Projection) -> Array:
+        """The covariances of the columns with the basis of a fit, under its weights: rank x p."""
+        total = np.zeros((fit.rank, self.p))
+        for rows in passes.slices(len(self.x), fit.rank):
+            total += (fit.basis_at(np.arange(rows.start, rows.stop)).T * fit.shares[rows]) @ self.x[rows]
+        total[0] -= self.mean
+        return total
 
     def combine(self, coef: Array) -> Array:
         return self.x @ coef

@@ -113,7 +113,7 @@ class Columns:
         return origin + sums / weights.sum(), products - np.outer(sums, sums) / weights.sum()
 
     def projection(self, terms: Sequence[Term]) -> Projection:
-        return Projection.in_place(self.matrix([(), *terms]), self.sample.shares)
+        return Projection(self.matrix(terms), self.sample.shares)
 
     def without_arms(self, terms: Iterable[Term]) -> list[Term]:
         return [tuple(factor for factor in term if factor.column < self.first_arm) for term in terms]
@@ -151,9 +151,12 @@ class TermSample(Sample):
     def whole_covariance(self) -> Array:
         return self._covariance
 
-    def moments(self, values: Array, weights: Array) -> Array:
-        parts = ((values[rows].T * weights[rows]) @ block.T for rows, block in self._columns.blocks(self._terms))
-        return (sum(parts) - np.outer(weights @ values, self.centre)) * self.unit
+    def moments(self, fit: Projection) -> Array:
+        total = np.zeros((fit.rank, self.p))
+        for rows, block in self._columns.blocks(self._terms):
+            total += (fit.basis_at(np.arange(rows.start, rows.stop)).T * fit.shares[rows]) @ block.T
+        total[0] -= self.centre
+        return total * self.unit
 
     def combine(self, coef: Array) -> Array:
         used, scaled = coef.nonzero()[0], coef * self.unit

@@ -121,11 +121,9 @@ def calibration_score(design: Design, arms: Arms, weights: Array, curvature: Arr
         own = arms.arm == k
         if k == arms.target and 2 * design.p >= own.sum():  # this fit only serves a sensitivity analysis
             continue
-        projection = Projection(design.x[own], (design.weights * curvature)[own])
-        intercept, slopes = projection.coefficients(design.y[own])
-        fitted[k] = intercept + design.x @ slopes
-        clusters = None if design.clusters is None else design.clusters[own]
-        deleted[own] = projection.deleted((design.y - fitted[k])[own], clusters, MOST_LEVERAGE)
+        projection = Projection(design.x, design.weights * curvature * own)
+        fitted[k] = projection.fitted(design.y)
+        deleted[own] = projection.deleted(design.y - fitted[k], design.clusters, MOST_LEVERAGE)[own]
     effect = doubly_robust(arms, design.y, fitted, weights, deleted if small_sample else None)
     return replace(effect, riesz=sensitivity_parts(design, arms, fitted))
 

@@ -101,8 +101,8 @@ def _exact(design: Design, arms: Arms, solver: Solver, small_sample: bool) -> Es
     _, score, curvature = loss.at(index)
     curvature = design.weights * np.maximum(curvature, 1e-12 * np.abs(loss.own))
     tangent = Projection(design.x, curvature)  # in its basis the Hessian is the mean curvature times I
-    influence = tangent.basis * (-design.weights * score / curvature.mean())[:, None]
-    effect = weighted_difference(design, arms, index, tangent.basis, influence)
+    pull = -design.weights * score / curvature.mean()
+    effect = weighted_difference(design, arms, index, lambda v: pull * tangent.smoothed(v))
     if small_sample:
         assert effect.arm_means is not None and effect.arm_means.influence is not None
         unit = np.where(curvature > 0, curvature, 1)
@@ -166,7 +166,8 @@ def _over(design: Design, arms: Arms, small_sample: bool) -> Estimate:
         minimise(fit, Penalty(np.zeros(projection.rank)), 1e-8)
     best = min(fits, key=lambda fit: fit.value)
 
-    effect = weighted_difference(design, arms, best.index, basis, criterion.influence(best.index))
+    influence = criterion.influence(best.index)
+    effect = weighted_difference(design, arms, best.index, lambda v: influence @ (v @ basis))
     effect = with_degrees_of_freedom(effect, projection.rank if small_sample else 0)
     effect = with_propensity(effect, design, arms, *projection.coefficients(best.index))
     statistic, df = 2 * design.n * best.value, len(criterion.whiten) - projection.rank

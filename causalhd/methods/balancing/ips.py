@@ -76,7 +76,7 @@ def ips(
     )
     if not augment:
         influence = sign * criterion.influence(fit.index, projection.basis)
-        plain = weighted_difference(design, arms, index, projection.basis, influence)
+        plain = weighted_difference(design, arms, index, lambda v: influence @ (v @ projection.basis))
         effect = beside_augmented(design, with_degrees_of_freedom(plain, projection.rank * small_sample), effect)
     effect = with_propensity(effect, design, arms, *projection.coefficients(index))
     return with_diagnostics(effect.described(notes), design, arms)

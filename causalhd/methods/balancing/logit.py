@@ -3,6 +3,7 @@
 The index is the log odds of the focal arm: the target arm if there is one, else the treated.
 """
 
+from collections.abc import Callable
 from dataclasses import replace
 
 import numpy as np
@@ -49,13 +50,13 @@ def coordinates(projection: Projection, index: Array) -> Array:
     return (projection.shares * index) @ projection.basis
 
 
-def weighted_difference(design: Design, arms: Arms, index: Array, basis: Array, influence: Array) -> Estimate:
-    """The difference of weighted means. `influence` is that of the index's coefficients on `basis`."""
+def weighted_difference(design: Design, arms: Arms, index: Array, influence: Callable[[Array], Array]) -> Estimate:
+    """The difference of weighted means. `influence(v)` is that of the fitted index on `v @ index`."""
     weights, slope = logit_weights(arms, index)
     by_arm = weights[:, None] * (arms.arm[:, None] == np.arange(2))
     means = design.y @ by_arm
     terms = by_arm * (design.y[:, None] - means)
-    stacked = design.n * terms + influence @ (basis.T @ (terms * slope[:, None]))
+    stacked = design.n * terms + np.column_stack([influence(own * slope) for own in terms.T])
     return replace(contrasts(Estimate(means, stacked)), weights=weights)
 
 

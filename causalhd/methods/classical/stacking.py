@@ -40,8 +40,7 @@ def propensity_influence(design: Design, arms: Arms, model: Logit, terms: Array)
     m, sign = model.probability, 2.0 * arms.arm - 1
     # The slope of a row's log weight in the logit index.
     slope = m - arms.arm if arms.target is None else -sign * (arms.arm != arms.target)
-    basis = model.tangent.basis
-    pull = basis @ (basis.T @ (terms * (slope * ~model.weighting.bounded)[:, None]))
+    pull = np.column_stack([model.tangent.smoothed(own * slope * ~model.weighting.bounded) for own in terms.T])
     return pull * (design.weights * (arms.arm - m) / np.mean(design.weights * m * (1 - m)))[:, None]
 
 

@@ -78,7 +78,7 @@ def parametric(changes: Changes) -> list[Estimate]:
         )
     weights = arms.normalised(np.where(d == 1, 1, np.exp(np.minimum(index, 700)) * ~trimmed))
     own, curvature = weights * (1 - d), np.maximum(chance * (1 - chance), 1e-12)
-    stacked, tangent = outcome.exact_weights(own, arms.target_shares), Projection(changes.x, curvature).basis
+    stacked, tangent = outcome.exact_weights(own, arms.target_shares), Projection(changes.x, curvature)
     effects = []
     for y in changes.y:
         fitted = outcome.fitted(y)
@@ -86,7 +86,7 @@ def parametric(changes: Changes) -> list[Estimate]:
         effect, residual = changes.effect(y, {0: fitted}, weights, chance), y - fitted
         assert effect.influence is not None
         from_outcome = len(y) * (stacked - own) * outcome.residual(y)
-        from_logit = (d - chance) * (tangent @ ((own * residual) @ tangent)) / curvature.mean()
+        from_logit = (d - chance) * tangent.smoothed(own * residual) / curvature.mean()
         effects.append(replace(effect, influence=effect.influence[:, 0] - from_outcome - from_logit))
     return effects
 

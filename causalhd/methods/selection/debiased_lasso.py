@@ -131,7 +131,7 @@ def _refitted(
 def _refuse_if_reproduced(design: Design, sample: Sample, columns: Array, values: Array, name: str) -> None:
     if len(columns) <= design.n // 2:
         ordered = columns[np.argsort(columns < design.p, kind="stable")]
-        projection = Projection(sample.x[:, ordered], design.weights)
+        projection = Projection(sample.x, design.weights, ordered)
         refuse_reproduced(design, projection, ordered[ordered < design.p], values, name)
 
 
