@@ -3,23 +3,24 @@
 from benchmarks import peers
 from benchmarks.coverage import named
 
-SMALL = ("friedman", "earnings", "index", "even", "forest_both", "bumps")
-LARGE = ("steps", "binary", "rules", "tanh", "waves", "link", "gap", "tails", "many")
+SMALL = {"friedman": 500, "earnings": 500, "index": 300, "even": 300, "forest_both": 300, "bumps": 200}
+LARGE = dict.fromkeys(["steps", "binary", "rules", "tanh"], 150)
+LARGE |= dict.fromkeys(["waves", "link", "gap", "tails", "many"], 100)
 FEATURES = ("continuous", "arms", "instrument", "clusters", "weights", "rare")
 
 
-def cells(design, **size):
-    setting = named(design + (", {n:,} x {p}".format(**size) if size else ""), design, **size)
-    yield setting.cell("auto", draws=400)
+def cells(design, draws):
+    setting = named(design, design)
+    yield setting.cell("auto", draws=draws)
     yield setting.cell("lasso_aipw", draws=30)
     if peers.installed("doubleml_boosted"):
-        yield setting.cell("doubleml_boosted", draws=5)
+        few = 12 if design in ("link", "tanh") else 3 if design in LARGE else 6  # more where it comes close
+        yield setting.cell("doubleml_boosted", draws=few)
 
 
 FEW, MIXED = named("index, 1,000 x 10", "index", p=10), named("index, dummies and skew", "index", p=50, columns="mixed")
 ROWS = [
-    *(cell for design in SMALL for cell in cells(design)),
-    *(cell for design in LARGE for cell in cells(design, n=2000, p=30)),
+    *(cell for design, draws in (SMALL | LARGE).items() for cell in cells(design, draws)),
     *(named(f"corners, {feature}", "corners", feature=feature).cell("auto", draws=400) for feature in FEATURES),
     FEW.cell("mave_sdr"),
     FEW.cell("joint_sdr"),
