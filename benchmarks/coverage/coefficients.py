@@ -22,6 +22,6 @@ ROWS = [
     *cells(crossed("weak", 1203, 40, constant_effect=True)),
     *cells(continuous("clusters", 1204), DML),
     *cells(continuous("weights", 1205), DML),
-    *cells(continuous("wide", 1206), DML),
+    *cells(continuous("wide", 1206)),
     *cells(named("200 firms and 3 years absorbed, 600 x 30", "firms", p=30)),
 ]

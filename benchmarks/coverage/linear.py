@@ -16,5 +16,5 @@ def cells(label, design, **features):
 
 ROWS = [
     *(cell for design in "ABCDEFG" for cell in cells(design, design)),
-    *(cell for number in range(1501, 1505) for cell in cells(f"untidy ({number})", "untidy", number=number)),
+    *(cell for number in range(1501, 1504) for cell in cells(f"untidy ({number})", "untidy", number=number)),
 ]

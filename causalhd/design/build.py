@@ -115,12 +115,11 @@ def _informative(x: Array, moments: Moments, kept: Array, encoder: Encoder, data
 def _refuse_copies(x: Array, weights: Array, encoder: Encoder, roles: dict[str, Array], parts: list[Treatment]) -> None:
     for part in parts:
         roles |= dict(zip(part.labels, part.columns.T))
-    for name, values in roles.items():
-        if len(copies := reproduces(x, values, weights)):
-            raise CausalError(
-                f"The control {encoder.names[copies[0]]!r} reproduces {name!r} exactly, so no effect can be "
-                "told apart from it. Remove it from the controls."
-            )
+    for role, column in np.argwhere(reproduces(x, np.array([*roles.values()]), weights)):
+        raise CausalError(
+            f"The control {encoder.names[column]!r} reproduces {list(roles)[role]!r} exactly, so no effect can be "
+            "told apart from it. Remove it from the controls."
+        )
 
 
 def _absorb(effects: absorb.FixedEffects, values: Array, what: str) -> Array:

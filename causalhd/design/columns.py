@@ -53,10 +53,10 @@ def standardise(x: Array, weights: Array) -> Moments:
 
 
 def reproduces(x: Array, values: Array, weights: Array) -> Array:
-    """The standardised columns that equal `values` but for units."""
-    centred = values - np.average(values, weights=weights)
+    """Which standardised columns equal `values` but for units; for each row of `values`, if it has several."""
+    centred = values - (values @ weights)[..., None] / len(weights)
     weighted = weights * centred
-    return np.flatnonzero((weighted @ x) ** 2 > (1 - _DUPLICATE) * len(values) * (weighted @ centred))
+    return (weighted @ x) ** 2 > (1 - _DUPLICATE) * len(weights) * (weighted * centred).sum(axis=-1, keepdims=True)
 
 
 def duplicates(x: Array, weights: Array, candidates: Array) -> dict[int, int]:

@@ -83,9 +83,9 @@ def _series(values: Any, name: str) -> pd.Series:
 
 def as_column(series: pd.Series, name: str) -> Column:
     """Numbers become float64 before any arithmetic, since narrow integers overflow silently."""
-    if isinstance(series.dtype, np.dtype) and series.dtype.kind in "fiub":
+    if isinstance(dtype := series.dtype, np.dtype) and dtype.kind in "fiub":
         return np.asarray(series.values, dtype=float)
-    if isinstance(series.dtype, pd.CategoricalDtype):
+    if isinstance(dtype, pd.CategoricalDtype):
         return _without_blanks(series.array)
     values = series.to_numpy(dtype=object, na_value=None)
     kind = infer_dtype(values[~pd.isna(values)])

@@ -20,12 +20,15 @@ def is_constant(values: Array) -> Array:
     return np.ptp(values, axis=0) <= 1e-14 * np.abs(values).max(axis=0)
 
 
-def _numbers(term: Term, columns: Mapping[str, Column], rows: int) -> tuple[Array, Encoder]:
-    encoder = Encoder([term])
-    matrix = encoder.matrix(columns, rows)
-    if wild := int((~(np.abs(matrix) < 1e100)).any(axis=1).sum()):
+def _numbers(term: Term, columns: Mapping[str, Column], rows: int) -> tuple[Array, list[str]]:
+    if len(term) == 1 and not term[0].code:  # dozens of instruments would each pay for an encoder
+        matrix, names = np.array(columns[term[0].name])[:, None], [term[0].name]
+    else:
+        matrix, names = (encoder := Encoder([term])).matrix(columns, rows), encoder.names
+    if not np.abs(matrix).max() < 1e100:
+        wild = int((~(np.abs(matrix) < 1e100)).any(axis=1).sum())
         raise CausalError(f"{term_name(term)!r} is infinite or above 1e100 in {wild:,} rows. Correct them.")
-    return matrix, encoder
+    return matrix, names
 
 
 def code_outcome(term: Term, columns: Mapping[str, Column], rows: int) -> Array:
@@ -76,9 +79,9 @@ def _code_term(role: str, term: Term, columns: Mapping[str, Column], rows: int, 
         refuse_two_spellings(name, value)
         stem = term[0].variables[0] if term[0].code.startswith(("C(_0", "factor(_0")) else name
         return _arms(role, stem, list(value.categories), value.codes, treated)
-    matrix, encoder = _numbers(term, columns, rows)
+    matrix, names = _numbers(term, columns, rows)
     if matrix.shape[1] > 1:
-        return Treatment(name, "several", matrix, tuple(encoder.names))
+        return Treatment(name, "several", matrix, tuple(names))
     low, high = matrix.min(), matrix.max()
     if is_constant(matrix):
         return _arms(role, name, [low], np.zeros(rows), treated)

@@ -75,9 +75,11 @@ class Projection:
         return self._line(values.sum(), self._whiten.dot(self._totals(values)))
 
     def fitted(self, y: Array) -> Array:
-        if y.ndim > 1:
-            return np.reshape([self.fitted(column) for column in y.T], y.T.shape).T
         mean = self.shares.dot(y)
+        if y.ndim > 1:
+            scores = sum((basis.T * self.shares[rows]) @ (y[rows] - mean) for rows, basis in self._fitted_blocks())
+            parts = np.array_split(np.arange(len(y)), len(passes.slices(len(y), self.rank)))
+            return mean + np.vstack([self.basis_at(rows) @ scores for rows in parts])
         return self._line(mean, self._whiten.dot(self._totals(self.shares * (y - mean))))
 
     def residual(self, y: Array) -> Array:

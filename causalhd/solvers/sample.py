@@ -5,6 +5,7 @@ from collections.abc import Sequence
 from functools import cached_property
 
 import numpy as np
+from scipy.linalg.blas import dger
 
 from causalhd.arrays import Array
 from causalhd.solvers import passes
@@ -153,6 +154,5 @@ class Cells:
             for part in others:
                 left -= part
             left /= share
-            left -= np.outer(shift, shift)
-            sample._hold(left)
+            sample._hold(dger(-1.0, shift, shift, a=left.T, overwrite_a=True).T if len(shift) else left)
         return sample
