@@ -16,7 +16,7 @@ from causalhd.forest.relabel import Rule
 from causalhd.forest.settings import Settings
 from causalhd.parallel import parallel_map
 
-_GROVES_AT_ONCE = 10
+_GROVES_AT_ONCE, _LEAST_TASKS = 10, 8
 _LEAST_POINTS_AT_ONCE = 16_384
 _WEIGHTED_AT_ONCE = 256
 Transform = Callable[[Array], Array] | None
@@ -80,7 +80,8 @@ class Forest:
 
     def _total(self, points: Points, values: Array, transform: Transform, functions: Array | None) -> Array:
         step = max(_LEAST_POINTS_AT_ONCE, len(values))
-        parts = [self.groves[k : k + _GROVES_AT_ONCE] for k in range(0, len(self.groves), _GROVES_AT_ONCE)]
+        size = min(_GROVES_AT_ONCE, -(-len(self.groves) // _LEAST_TASKS))
+        parts = [self.groves[k : k + size] for k in range(0, len(self.groves), size)]
         totals = []
         for block in (slice(first, first + step) for first in range(0, len(points), step)):
             own = None if functions is None else functions[block]
