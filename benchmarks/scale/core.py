@@ -24,5 +24,5 @@ ROWS = [
     ),
     Growth("`lasso_aipw`", LINEAR, (50_000, 200), (500_000, 200), {"method": "lasso_aipw"}),
     Growth("`auto`, linear data", LINEAR, (100_000, 50), (1_000_000, 50), {}),
-    Growth("`auto`, nonlinear data", partial(simulate, "corners"), (20_000, 50), (200_000, 50), {}),
+    Growth("`auto`, nonlinear data", partial(simulate, "corners"), (100_000, 50), (1_000_000, 50), {}),
 ]

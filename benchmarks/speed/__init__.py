@@ -10,7 +10,7 @@ from dataclasses import dataclass
 
 from benchmarks.rscript import run_r
 
-BUDGET = 1.5  # seconds after which a call is not repeated again
+BUDGET = 1.0  # seconds after which a call is not repeated again
 
 
 def _clock():

@@ -10,16 +10,12 @@ import causalhd as chd
 from benchmarks.speed import Race
 from causalhd.formula.terms import parse
 
-SIZE = "20,000 x 50"
-data = cache(partial(chd.datasets.simulate, "A", 20_000, 50))
 CONTAINERS = {
-    "pandas": cache(data),
-    "polars": cache(lambda: pl.from_pandas(data())),
-    "Arrow": cache(lambda: pa.table(data())),
-    "a dict": cache(lambda: {name: column.to_numpy() for name, column in data().items()}),
+    "pandas": lambda frame: frame,
+    "polars": pl.from_pandas,
+    "Arrow": pa.table,
+    "a dict": lambda frame: {name: column.to_numpy() for name, column in frame.items()},
 }
-result = cache(lambda: chd.fit("y ~ d | .", data(), "lasso_aipw"))
-forest = cache(lambda: chd.fit("y ~ d | x1 + x2 + x3", data().iloc[:2000], "causal_forest", num_trees=200, n_jobs=1))
 
 
 def parsed_afresh(formula, frame):
@@ -27,48 +23,60 @@ def parsed_afresh(formula, frame):
     return chd.fit(formula, frame, "double_selection")
 
 
-def with_factors():
-    return data().assign(
-        **{name: (np.abs(data()[name]) * 1e6 % 40).astype(int).astype(str) + "a" for name in ("x1", "x2")}
-    )
-
-
-def drawn(kind):
+def drawn(result, kind):
     import matplotlib.pyplot as plt
 
-    figure = result().plot(kind).figure
+    figure = result.plot(kind).figure
     figure.canvas.draw()
     plt.close(figure)
 
 
+VERBS = {
+    "`summary`": lambda result: result.summary().as_text(),
+    "`balance`": lambda result: result.balance(),
+    "`group_effects`": lambda result: result.group_effects("x2"),
+    "`sensitivity`": lambda result: result.sensitivity(),
+    **{f'`plot("{kind}")`': partial(drawn, kind=kind) for kind in ("effects", "balance", "overlap")},
+}
+
+
+def races(n, p):
+    size, data = f"{n:,} x {p}", cache(partial(chd.datasets.simulate, "A", n, p))
+    held = cache(lambda name: CONTAINERS[name](data()))
+    result = cache(lambda: chd.fit("y ~ d | .", data(), "lasso_aipw"))
+
+    def with_factors():
+        return data().assign(**{k: (np.abs(data()[k]) * 1e6 % 20).astype(int).astype(str) + "a" for k in ("x1", "x2")})
+
+    for name in CONTAINERS:
+        yield Race(f"`lasso_aipw` on {name}", size, data, lambda _, k=name: chd.fit("y ~ d | .", held(k), "lasso_aipw"))
+    yield Race(
+        "two text factors of 20 levels, crossed", size, with_factors, partial(parsed_afresh, "y ~ d | . + x1:x2")
+    )
+    yield from (Race(name, size, data, lambda _, verb=verb: verb(result())) for name, verb in VERBS.items())
+    three = partial(chd.compare, "y ~ d | .", methods=["lasso_aipw", "arb", "aipw"], n_jobs=1)
+    yield Race("`compare`, three methods", size, data, three)
+
+
+@cache
+def forest():
+    return chd.fit("y ~ d | .", chd.datasets.simulate("A", 2000, 3), "causal_forest", num_trees=200, n_jobs=1)
+
+
+def predicting(rows, shown):
+    data = partial(chd.datasets.simulate, "A", rows, 3)
+    return Race("`predict`, 200 trees", shown, data, lambda new: forest().predict(new, n_jobs=1))
+
+
 ROWS = [
-    *(
-        Race(f"`lasso_aipw` on {name}", SIZE, data, lambda _, get=get: chd.fit("y ~ d | .", get(), "lasso_aipw"))
-        for name, get in CONTAINERS.items()
-    ),
+    *races(700, 12),
+    *races(30_000, 60),
     Race(
         "a formula of 5,000 terms",
         "200 x 5,000",
         partial(chd.datasets.simulate, "A", 200, 5000),
         lambda t: parsed_afresh("y ~ d | " + " + ".join(t.columns[2:]), t),
     ),
-    Race("two text factors of 40 levels", SIZE, with_factors, partial(parsed_afresh, "y ~ d | .")),
-    Race("`summary`", SIZE, data, lambda _: result().summary().as_text()),
-    Race("`balance`", SIZE, data, lambda _: result().balance()),
-    Race("`group_effects`", SIZE, data, lambda _: result().group_effects("x2")),
-    Race("`sensitivity`", SIZE, data, lambda _: result().sensitivity()),
-    Race('`plot("balance")`', SIZE, data, lambda _: drawn("balance")),
-    Race(
-        "`compare`, three methods",
-        SIZE,
-        data,
-        lambda t: chd.compare("y ~ d | .", t, ["lasso_aipw", "arb", "aipw"], n_jobs=1),
-    ),
-    Race("`predict`, 200 trees", "1 row", data, lambda t: forest().predict(t.iloc[:1], n_jobs=1)),
-    Race(
-        "`predict`, 200 trees",
-        "1,000,000 rows",
-        partial(chd.datasets.simulate, "A", 1_000_000, 3),
-        lambda t: forest().predict(t, n_jobs=1),
-    ),
+    predicting(1, "1 row"),
+    predicting(1_000_000, "1,000,000 rows"),
 ]

@@ -12,7 +12,8 @@ from causalhd.design.columns import standardise
 from causalhd.errors import CausalError
 from causalhd.inference import Estimate
 from causalhd.inference.variance import Sampling
-from causalhd.learners.search.terms import Term
+from causalhd.learners.search.terms import Term, raw
+from causalhd.limits import require_memory
 from causalhd.methods import load
 from causalhd.registry import REGISTRY, register
 from causalhd.scores.doubly_robust import contrasts
@@ -104,10 +105,12 @@ def _from_arm_means(terms: Terms, estimand: str, clip: float | None, small_sampl
 
 def _expanded(terms: Terms, candidates: list[Term]) -> Design:
     """The design with what was found as kept controls, and `candidates` as further ones to choose from."""
-    design = terms.models.design
-    kept = terms.models.columns.projection(terms.controls).basis[:, 1:]
-    others = np.delete(design.x, terms.models.linear, axis=1)
-    x = np.asfortranarray(np.hstack([kept, others, terms.models.columns.matrix(candidates)]))
+    design, columns = terms.models.design, terms.models.columns
+    kept = columns.projection(terms.controls).basis[:, 1:]
+    every = [*[()] * kept.shape[1], *raw(np.delete(np.arange(design.p), terms.models.linear)), *candidates]
+    require_memory(8 * design.n * len(every), "The terms that auto tries", "Use method='dml' with learner='splines'.")
+    x = columns.matrix(every)
+    x[:, : kept.shape[1]] = kept
     standardise(x, design.weights)
     names = ["a term found"] * kept.shape[1] + np.delete(design.names, terms.models.linear).tolist()
     return replace(

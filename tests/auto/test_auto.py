@@ -1,4 +1,5 @@
 import re
+import tracemalloc
 
 import numpy as np
 import pandas as pd
@@ -10,6 +11,7 @@ from scipy.special import expit
 import causalhd as chd
 from causalhd.learners import splines
 from causalhd.learners.search.stepwise import stepwise
+from causalhd.solvers import passes
 from causalhd.solvers.sample import Sample
 from tests import reference
 from tests.contract.cases import assert_same
@@ -130,3 +132,22 @@ def test_terms_do_not_single_out_wild_rows():
     data.loc[wild, "y"] += 200
     result = chd.fit(formula, data)
     assert result.design.on_index(result.estimate.riesz.residual)[wild].min() > 150
+
+
+def test_the_search_never_holds_its_candidates_for_every_row():
+    data = chd.datasets.simulate("corners", 60_000, 50)
+    chd.fit("y ~ d | .", data.iloc[:1000])  # compiling takes memory too
+    tracemalloc.start()
+    result = chd.fit("y ~ d | .", data, n_jobs=1)
+    peak = tracemalloc.get_traced_memory()[1]
+    tracemalloc.stop()
+    assert result.details["terms"]["y"]
+    assert peak < 5 * result.design.x.nbytes  # the candidates alone would be ten times it
+
+
+@pytest.mark.parametrize("feature", ["clusters", "continuous"])
+def test_blocks_of_rows_change_no_answer(feature, monkeypatch):
+    data = chd.datasets.simulate("corners", 3000, 12, feature=feature)
+    whole = chd.fit("y ~ d | .", data, **data.attrs["options"])
+    monkeypatch.setattr(passes, "_BLOCK", 1)
+    assert_same(chd.fit("y ~ d | .", data, **data.attrs["options"]), whole, within=1e-6)
