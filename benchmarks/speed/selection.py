@@ -2,6 +2,8 @@
 
 from functools import partial
 
+import numpy as np
+
 import causalhd as chd
 from benchmarks.speed import Python, R, Race
 
@@ -35,7 +37,12 @@ def doubleml(model, **settings):
         learners = {"lasso": LassoCV(), "ols": LinearRegression(), "logit": LogisticRegression()}
         arguments = {k: learners[v] if k.startswith("ml_") else v for k, v in settings.items()}
         roles = doubleml.DoubleMLData(data, "y", "d", named(data, "x"), named(data, "z") or None)
-        return lambda: getattr(doubleml, model)(roles, **arguments).fit()
+
+        def fit():
+            np.random.seed(0)  # noqa: NPY002  (it draws its folds from the global state, and fails on a few)
+            return getattr(doubleml, model)(roles, **arguments).fit()
+
+        return fit
 
     learners = " and ".join(dict.fromkeys(v for k, v in settings.items() if k.startswith("ml_")))
     return Python(f"DoubleML ({learners.replace('lasso', 'LassoCV')})", "doubleml", prepare)
