@@ -20,7 +20,7 @@ from causalhd.solvers.projection import Projection
 from causalhd.solvers.sample import Sample
 
 DRAWS = 4000
-ROWS_PER_PARAMETER = 2  # of the rarer class; with fewer a logit overfits, and the mean stands in
+ROWS_PER_PARAMETER = 2  # of the rarer class; with fewer a logit overfits, and least squares stands in
 _SEPARATED = 30  # an index this large is no start for the next fit
 
 
@@ -34,8 +34,10 @@ class _Logits:
 
     def chance(self, event: Array) -> Array:
         sample, ones = self._sample, event[self._sample.rows].sum()
+        if ones in (0, sample.n):
+            return np.full(len(event), ones / sample.n)
         if min(ones, sample.n - ones) < self._least:
-            return np.full(len(event), 1.0 if ones == sample.n else sample.shares @ event)
+            return self._projection.fitted(event)
         problem, self._start = Newton(sample, Logistic(event), self._start), None
         try:
             minimise(problem, Penalty(np.zeros(sample.p)), 1e-8)
@@ -61,16 +63,18 @@ class EventEffects:
     leverage_correction: bool = True
 
     def __call__(self, events: Sequence[Array]) -> Estimate:
-        # Topped-up weights balance the columns exactly, so under them the mean is as good as least squares.
-        logits = {k: _Logits(own, guarded=self.final is not None) for k, own in self.projections.items()}
-        return side_by_side([self._effect(event * 1.0, logits) for event in events])
-
-    def _effect(self, event: Array, logits: Mapping[int, _Logits]) -> Estimate:
-        fitted, deleted = {k: logit.chance(event) for k, logit in logits.items()}, np.zeros(len(event))
+        stack = np.array(events, dtype=float)
+        fitted, deleted = {}, np.zeros_like(stack)
         for k, projection in self.projections.items():
-            residual = (event - fitted[k]) * (projection.shares > 0)
-            correct = self.leverage_correction and residual.any()
-            deleted += projection.deleted(residual, self.clusters) if correct else residual
+            logits = _Logits(projection, guarded=self.final is not None)
+            fitted[k] = np.array([logits.chance(event) for event in stack])
+            residuals = (stack - fitted[k]) * (projection.shares > 0)
+            deleted += projection.deleted(residuals, self.clusters) if self.leverage_correction else residuals
+        return side_by_side(
+            [self._effect(event, {k: own[j] for k, own in fitted.items()}, deleted[j]) for j, event in enumerate(stack)]
+        )
+
+    def _effect(self, event: Array, fitted: Mapping[int, Array], deleted: Array) -> Estimate:
         means = arm_means(self.arms, event, fitted, self.weights if self.final is None else self.final, deleted)
         effect = replace(means.combined(np.array([[-1.0, 1.0]])), jackknifed=self.leverage_correction)
         if self.final is None:

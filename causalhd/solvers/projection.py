@@ -132,7 +132,7 @@ class Projection:
     ) -> Array:
         """Each residual as it would be had its row, or its whole cluster, been left out (HC3, CR3).
 
-        Leverage counts up to `most`. `extra` is the leverage of absorbed fixed effects.
+        `residual` may be a stack of vectors. Leverage counts up to `most`. `extra` is that of absorbed fixed effects.
         """
         if clusters is None:
             return residual / (1 - np.minimum(self.leverage + extra, most))
@@ -145,7 +145,7 @@ class Projection:
             for members in np.array_split(alike, min(len(alike), len(passes.slices(alike.size, self.rank)))):
                 root = np.sqrt(self.shares[members])
                 blocks = self.basis_at(members.ravel()).reshape(*members.shape, -1) * root[..., None]
-                deleted[members] += _inflation(blocks, deleted[members] * root, most) / root
+                deleted[..., members] += _inflation(blocks, deleted[..., members] * root, most) / root
         return deleted
 
 
@@ -156,4 +156,5 @@ def _inflation(blocks: Array, residuals: Array, most: float) -> Array:
     if tall:
         vectors = blocks @ vectors / np.sqrt(np.maximum(values, 1e-14))[:, None, :]
     leverage = np.clip(values, 0, most)
-    return np.einsum("gik,gk->gi", vectors, np.einsum("gik,gi->gk", vectors, residuals) * leverage / (1 - leverage))
+    scores = np.einsum("gik,...gi->...gk", vectors, residuals)
+    return np.einsum("gik,...gk->...gi", vectors, scores * leverage / (1 - leverage))

@@ -43,6 +43,20 @@ def test_errors_of_cdf_differences():
     assert np.sqrt(variances) == pytest.approx(CASE["expected"]["cdf_difference_std_error"])
 
 
+@pytest.mark.parametrize("clustered", [False, True])
+def test_a_rare_event_that_a_control_determines_has_no_error(clustered):
+    rng, d, ones = np.random.default_rng(0), np.arange(200) % 2, np.ones(200)
+    rare = np.arange(200) < 8  # too few for a logit
+    x = np.column_stack([rare, rng.standard_normal((200, 3))])
+    projections = {k: Projection(x, ones * (d == k)) for k in (0, 1)}
+    final = sum(own.exact_weights(own.shares, ones / 200) for own in projections.values())
+    clusters = np.arange(200) % 25 if clustered else None
+    effects = EventEffects(Arms(d, ones), projections, final, final, clusters)([rare, x[:, 1] > x[:, 2] ** 2])
+    errors = np.sqrt(Sampling(ones, clusters).covariance(effects).diagonal())
+    assert [effects.params[0], errors[0]] == pytest.approx([0, 0], abs=1e-10)
+    assert errors[1] > 0.01
+
+
 @pytest.mark.parametrize(
     ("estimand", "formula", "expected"),
     [
