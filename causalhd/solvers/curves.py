@@ -7,8 +7,8 @@ import numpy as np
 from causalhd.arrays import Array
 from causalhd.compiled import kernel
 
-# EXCESS stands apart: half the square of what index - target has outside the bounds.
-SOFTPLUS, EXPONENTIAL, NEGATIVE_LOG, BOUNDED_SQUARE, EXCESS = range(5)
+# SQUARED_GAP stands apart: half the square of index - target.
+SOFTPLUS, EXPONENTIAL, NEGATIVE_LOG, BOUNDED_SQUARE, SQUARED_GAP = range(5)
 
 
 @kernel
@@ -16,10 +16,9 @@ def row_loss(
     curve: int, own: float, target: float, low: float, high: float, index: float
 ) -> tuple[float, float, float]:
     """One row's loss and its first two derivatives in the index."""
-    if curve == EXCESS:
+    if curve == SQUARED_GAP:
         gap = index - target
-        gap = gap - high if gap > high else gap - low if gap < low else 0.0
-        return gap * gap / 2, gap, 1.0 if gap != 0 or low == high else 0.0
+        return gap * gap / 2, gap, 1.0
     if own == 0:
         return -target * index, -target, 0.0
     t = index if own > 0 else -index

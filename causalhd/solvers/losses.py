@@ -36,10 +36,10 @@ class Loss:
 
 
 class Squared(Loss):
-    """(y - index)^2 / 2; with `slack`, of what the gap has beyond it."""
+    """(y - index)^2 / 2."""
 
-    def __init__(self, y: Array, slack: float = 0.0) -> None:
-        super().__init__(curves.EXCESS, np.ones(len(y)), y, -slack, slack)
+    def __init__(self, y: Array) -> None:
+        super().__init__(curves.SQUARED_GAP, np.ones(len(y)), y)
 
     def start(self, shares: Array) -> float:
         return float(shares @ self.target)

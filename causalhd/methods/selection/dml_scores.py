@@ -19,7 +19,7 @@ from causalhd.learners.samples import arm_sample, whole_sample
 from causalhd.learners.union import linear_union, union_of_controls
 from causalhd.methods.selection.shared_controls import LinearOnSharedControls, OnSharedControls
 from causalhd.scores.augmented import OutcomeModels, augmented_means, topped_up_weights
-from causalhd.scores.checks import arm_name, require_room
+from causalhd.scores.checks import REPRODUCED, arm_name, require_room
 from causalhd.scores.cross_fitted import ArmModels, by_arm, membership, pooled
 from causalhd.scores.doubly_robust import contrasts, riesz
 from causalhd.scores.instrument import both_effects, complier_effect, ratio_gradient, ratio_of
@@ -63,7 +63,7 @@ def partially_linear(design: Design, plan: Plan) -> Estimate:
     known = [] if design.propensity is None else [design.propensity]
     residuals = [observed - np.column_stack([own, *known]) for own in predictions]
     for nuisance, left in zip(nuisances, residuals[0].T):
-        if left.var() <= 1e-10 * nuisance.y.var():
+        if left.var() <= REPRODUCED * nuisance.y.var():
             raise CausalError(f"The controls predict {nuisance.name!r} exactly. Remove those that it is computed from.")
     base = linear_union(whole_sample(design), list(observed.T), plan.rule, design.kept) if plan.top_up else None
     if instrument is None:
