@@ -2,12 +2,20 @@
 
 import difflib
 import math
-from collections.abc import Iterable
+from collections.abc import Iterable, Mapping
 from numbers import Integral, Real
 
 
 class CausalError(ValueError):
-    """The base of every refusal. The message names the cause and a remedy."""
+    """The base of every refusal. The message names the cause and a remedy.
+
+    `remedies` are changes to the arguments of `fit`, the best first, such as `{"trim": "auto"}`; None removes
+    an argument. `fit` tries them, and ends the message with the first call that works.
+    """
+
+    def __init__(self, message: str, *remedies: Mapping[str, object]) -> None:
+        super().__init__(message)
+        self.remedies = remedies
 
 
 class ConvergenceError(CausalError):

@@ -5,7 +5,7 @@ from collections.abc import Mapping, Sequence
 from dataclasses import replace
 from typing import Any
 
-from causalhd.api import Call
+from causalhd.call import Call
 from causalhd.catalogue import find_method, load_methods
 from causalhd.design import Design
 from causalhd.design.table import Table

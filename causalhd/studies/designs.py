@@ -3,7 +3,7 @@
 from dataclasses import replace
 from typing import Any
 
-from causalhd.api import Call
+from causalhd.call import Call
 from causalhd.design import Design
 from causalhd.design.build import build_design
 from causalhd.design.request import Request

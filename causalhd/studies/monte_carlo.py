@@ -6,8 +6,8 @@ from typing import Any
 import numpy as np
 import pandas as pd
 
-from causalhd.api import Call
 from causalhd.arrays import Array
+from causalhd.call import Call
 from causalhd.catalogue import find_method
 from causalhd.datasets.simulation import find_design
 from causalhd.errors import CausalError, require_count
