@@ -3,9 +3,7 @@
 They are written in weights v of order 1, with the imbalance as a variable, which keeps them well scaled.
 """
 
-import warnings
 from collections.abc import Callable, Sequence
-from contextlib import suppress
 from dataclasses import dataclass
 from typing import Any
 
@@ -47,7 +45,7 @@ class _Program:
         moments = sample.x[np.ix_(loss.rows, columns)].T * self.mass
         self.total = self.size * (self.mass @ self.weights - target.sum()) == 0
         self.moments = self.size * (moments @ self.weights - (target @ sample.x)[columns] - self.imbalance) == 0
-        self.constraints = [self.total, *[self.moments] * bool(len(columns))]
+        self.constraints = [self.total, self.moments] if len(columns) else [self.total]
         if np.isfinite(loss.distance.low):
             self.constraints.append(self.weights >= loss.distance.low)
         if np.isfinite(loss.distance.high):
@@ -59,15 +57,23 @@ class _Program:
         import cvxpy as cp
 
         problem = cp.Problem(cp.Minimize(self.size * objective), self.constraints + constraints)
-        with warnings.catch_warnings(action="ignore"), suppress(cp.SolverError):
-            problem.solve(solver=cp.CLARABEL, max_threads=1, max_step_fraction=_STEP, **_ACCURACY, **_ENOUGH)
-        if problem.status in (cp.INFEASIBLE, cp.INFEASIBLE_INACCURATE):
+        options = {"max_threads": 1, "max_step_fraction": _STEP, **_ACCURACY, **_ENOUGH}
+        # These are the steps of `problem.solve`, less its warning about accuracy, which the status settles below.
+        # Silencing that would change the warning filters of every thread.
+        data, chain, inverse = problem.get_problem_data(cp.CLARABEL, solver_opts=options)
+        solution = chain.invert(chain.solve_via_data(problem, data, solver_opts=options), inverse)
+        if solution.status in (cp.INFEASIBLE, cp.INFEASIBLE_INACCURATE):
             raise Unbounded
-        if problem.status not in (cp.OPTIMAL, cp.OPTIMAL_INACCURATE):  # the second still meets `_ENOUGH`
+        if solution.status not in (cp.OPTIMAL, cp.OPTIMAL_INACCURATE):  # the second still meets `_ENOUGH`
             raise ConvergenceError(
                 "cvxpy did not converge on the weights, as happens when balance is barely feasible. "
-                "Use fewer controls or constraints, or method='sbw' or 'arb'."
+                "Use fewer controls or constraints, or a method that allows some imbalance.",
+                {"solver": None},
+                {"method": "sbw"},
+                {"method": "arb", "solver": None},
             )
+        with np.errstate(all="ignore"):  # it evaluates the objective, where a weight may be just below 0
+            problem.unpack(solution)
 
 
 def _checked(constraints: Any) -> list[Any]:
@@ -75,7 +81,9 @@ def _checked(constraints: Any) -> list[Any]:
 
     listed = list(constraints) if isinstance(constraints, list | tuple) else [constraints]
     if not all(isinstance(constraint, cp.Constraint) and constraint.is_dcp() for constraint in listed):
-        raise CausalError("constraints= must return convex cvxpy constraints, as in lambda w, x: [w <= 0.01].")
+        raise CausalError(
+            "constraints= must return convex cvxpy constraints, as in lambda w, x: [w <= 0.01].", {"constraints": None}
+        )
     return listed
 
 
@@ -122,5 +130,7 @@ def smallest_tolerance(
     try:
         program.minimise(largest, [program.imbalance <= largest, program.imbalance >= -largest])
     except Unbounded:
-        raise CausalError("No weights that sum to 1 meet constraints=, whatever their balance. Loosen them.") from None
+        raise CausalError(
+            "No weights that sum to 1 meet constraints=, whatever their balance. Loosen them.", {"constraints": None}
+        ) from None
     return np.asarray(largest.value).item(), np.abs(program.moments.dual_value) if len(columns) else np.empty(0)

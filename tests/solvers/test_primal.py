@@ -1,11 +1,14 @@
 """The engine's duals against cvxpy's primals."""
 
+import warnings
+
 import numpy as np
 import pytest
 from hypothesis import given, settings
 from hypothesis import strategies as st
 from scipy.optimize import linprog
 
+from causalhd.solvers import primal
 from causalhd.solvers.distances import EmpiricalLikelihood, Entropy, Variance
 from causalhd.solvers.engine import minimise
 from causalhd.solvers.losses import Balancing
@@ -88,3 +91,21 @@ def test_the_smallest_tolerance_is_where_the_dual_turns_unbounded(seed, distance
     for solver in (dual, solve_primal):
         with pytest.raises(Unbounded):
             solver(sample, loss, Penalty(np.full(40, 0.9 * least)))
+
+
+def test_an_inaccurate_solution_neither_warns_nor_touches_the_warning_filters(monkeypatch):
+    from cvxpy.reductions.solvers.conic_solvers.clarabel_conif import CLARABEL
+
+    sample, d, _ = problem(0, 80, 3)
+    arguments = sample, toward_everyone(sample, d, Entropy()), Penalty(np.zeros(3))
+    expected, filters, seen, invert = solve_primal(*arguments), warnings.filters, [], CLARABEL.invert
+
+    def watched(*given):
+        solution = invert(*given)
+        seen.append((solution.status, warnings.filters is filters))
+        return solution
+
+    monkeypatch.setattr(CLARABEL, "invert", watched)
+    monkeypatch.setattr(primal, "_ACCURACY", dict.fromkeys(primal._ACCURACY, 1e-30))
+    assert solve_primal(*arguments).weights == pytest.approx(expected.weights, abs=1e-4)
+    assert seen == [("optimal_inaccurate", True)]
