@@ -5,11 +5,12 @@ Answers never depend on the number of workers: seeds belong to tasks, and BLAS r
 
 import sys
 import threading
+from collections import deque
 from collections.abc import Callable, Iterator, Sequence
-from contextlib import contextmanager
+from contextlib import AbstractContextManager, ExitStack, contextmanager
 from contextvars import ContextVar
 from dataclasses import dataclass
-from functools import cache
+from functools import cache, partial
 from typing import Any, TypeVar
 
 import numpy as np
@@ -25,24 +26,28 @@ WORTH_THREADS = 0.05  # seconds of work below which starting a pool costs more t
 _settings: ContextVar[tuple[int | None, bool | None]] = ContextVar("settings", default=(1, False))
 
 
-class _SerialBlas:
-    """Holds BLAS at one thread while any call is running, from whichever thread."""
+class SharedContext:
+    """A context on state of the whole process: the first thread to come enters it, and the last to go leaves it.
 
-    def __init__(self) -> None:
+    If each did both, a thread could save another's temporary state and restore it for good.
+    """
+
+    def __init__(self, context: Callable[[], AbstractContextManager[Any]]) -> None:
+        self._context, self._entered = context, ExitStack()
         self._lock = threading.Lock()
         self._users = 0
 
     def __enter__(self) -> None:
         with self._lock:
             if self._users == 0:
-                self._limits = _thread_pools().limit(limits=1, user_api="blas")
+                self._entered.enter_context(self._context())
             self._users += 1
 
     def __exit__(self, *exception: object) -> None:
         with self._lock:
             self._users -= 1
             if self._users == 0:
-                self._limits.restore_original_limits()
+                self._entered.close()
 
 
 @cache
@@ -50,10 +55,34 @@ def _thread_pools() -> Any:
     import scipy.linalg  # noqa: F401  (its BLAS must be loaded before the pools are listed)
     from threadpoolctl import ThreadpoolController
 
-    return ThreadpoolController()
+    return ThreadpoolController().select(user_api="blas")
 
 
-_serial_blas = _SerialBlas()
+def _limits_each_thread(library: Any) -> bool:
+    """Whether a limit binds only the thread that sets it. Other libraries have one limit for the process."""
+    return library.internal_api == "mkl" or getattr(library, "threading_layer", None) == "openmp"
+
+
+def _set_threads(counts: dict[Any, int]) -> None:
+    # threadpoolctl lets only one thread set OpenBLAS's limit, until that thread leaves a `with`. This empty one
+    # hands the right on at once, since another thread may be the one to restore the limit.
+    with _thread_pools().select(user_api=[]).limit():
+        for library, count in counts.items():
+            library.set_num_threads(count)
+
+
+@contextmanager
+def _one_blas_thread(*, per_thread: bool) -> Iterator[None]:
+    libraries = [library for library in _thread_pools().lib_controllers if _limits_each_thread(library) == per_thread]
+    before = {library: count for library in libraries if (count := library.num_threads) != 1}
+    _set_threads(dict.fromkeys(before, 1))
+    try:
+        yield
+    finally:
+        _set_threads(before)
+
+
+_one_blas_thread_in_process = SharedContext(lambda: _one_blas_thread(per_thread=False))
 
 
 @contextmanager
@@ -63,7 +92,7 @@ def workers(n_jobs: int | None, progress: bool | None) -> Iterator[None]:
         raise CausalError(f"n_jobs= must be a number of workers, -1 or None, not {n_jobs!r}.")
     token = _settings.set((n_jobs, progress))
     try:
-        with _serial_blas:
+        with _one_blas_thread_in_process, _one_blas_thread(per_thread=True):
             yield
     finally:
         _settings.reset(token)
@@ -76,28 +105,52 @@ def generator(seed: int, *task: int) -> np.random.Generator:
 
 @dataclass
 class _Job:
-    """What every task of a map needs."""
+    """A whole map. Its tasks travel with it, so that what they have in common is sent once."""
 
     function: Callable[..., Any]
+    tasks: Sequence[object]
     shared: tuple[object, ...]
 
     def itself(self) -> "_Job":
         return self
 
 
-def _run(job: _Job, task: object) -> Any:
+def _run(function: Callable[..., Any], task: object, shared: tuple[object, ...]) -> Any:
     with workers(1, False):
-        return job.function(task, *job.shared)
+        return function(task, *shared)
 
 
-def _on_pool(job: _Job, tasks: Sequence[object], n_jobs: int) -> Iterator[Any]:
-    from joblib import Parallel, delayed
-    from joblib.parallel import get_active_backend
+def _run_numbered(job: _Job, number: int) -> Any:
+    return _run(job.function, job.tasks[number], job.shared)
 
-    # On Dask the job becomes a task of its own: each worker fetches it once, and a dead worker's copy is remade.
-    client = getattr(get_active_backend(prefer="threads")[0], "client", None)
-    sent = job if client is None else client.submit(job.itself, pure=False)
-    return Parallel(n_jobs, prefer="threads", return_as="generator")(delayed(_run)(sent, task) for task in tasks)
+
+def _on_pool(job: _Job, n_jobs: int) -> Iterator[Any]:
+    from joblib import Parallel, delayed, wrap_non_picklable_objects
+    from joblib.parallel import MultiprocessingBackend, get_active_backend
+
+    backend = get_active_backend(prefer="threads")[0]
+    if hasattr(backend, "client"):
+        return _on_dask(job, backend)
+    # Unlike the others, the multiprocessing backend cannot pickle a lambda, nor yield answers as they come.
+    if isinstance(backend, MultiprocessingBackend):
+        sent = wrap_non_picklable_objects(job, keep_wrapper=False)
+        calls = (delayed(_run_numbered)(sent, number) for number in range(len(job.tasks)))
+    else:
+        calls = (delayed(_run)(job.function, task, job.shared) for task in job.tasks)
+    return_as = "generator" if backend.supports_return_generator else "list"
+    return iter(Parallel(n_jobs, prefer="threads", return_as=return_as)(calls))
+
+
+def _on_dask(job: _Job, backend: Any) -> Iterator[Any]:
+    """Straight to the client, since joblib would keep the work here if the cluster has one thread in all."""
+    backend.effective_n_jobs(-1)  # waits for a first worker, and raises if none comes
+    submit = partial(backend.client.submit, **{**backend.submit_kwargs, "pure": False})
+    # The job is a task of its own: each worker fetches it once, and a dead worker's copy is remade.
+    sent = submit(job.itself)
+    futures = deque(submit(_run_numbered, sent, number) for number in range(len(job.tasks)))
+    with backend.retrieval_context():  # a fit that itself runs on a worker gives up its thread while it waits
+        while futures:
+            yield futures.popleft().result()
 
 
 def parallel_map(
@@ -109,9 +162,11 @@ def parallel_map(
     Tasks return values and never write to `shared`, so joblib can also send them to other machines.
     """
     n_jobs, progress = _settings.get()
-    job = _Job(function, shared)
     serial = n_jobs == 1 or len(tasks) < 2 or (n_jobs is None and seconds < WORTH_THREADS)
-    answers = (_run(job, task) for task in tasks) if serial else _on_pool(job, tasks, n_jobs or -1)
+    if serial:
+        answers: Iterator[Answer] = (_run(function, task, shared) for task in tasks)
+    else:
+        answers = _on_pool(_Job(function, tasks, shared), n_jobs or -1)
     watched = "ipykernel" in sys.modules or (sys.stderr is not None and sys.stderr.isatty())
     if progress or (progress is None and watched):
         from tqdm import tqdm

@@ -6,17 +6,19 @@ import sys
 
 import pytest
 
+from causalhd import CausalError, limits
+
 SCRIPT = """
 import json, resource, time
 import numpy as np, psutil
-import causalhd as chd
+import causalhd as chd, causalhd.limits
 
 def columns(rows, count):
     return {f"x{j}": np.broadcast_to(np.float64(j), rows) for j in range(count)}
 
 ids = np.arange(20_000)
 small = {"y": np.sin(ids), "d": ids % 2, "a": ids, "b": ids // 2, "x": np.cos(ids)}
-too_many = psutil.virtual_memory().total // (8 * 60_000)  # rows for 60,000 columns
+too_many = chd.limits.usable_memory() // (8 * 60_000)  # rows for 60,000 columns
 cases = {
     "cubes": ("x0 ~ x1 | .**3", columns(400, 400), {}),
     "a high power": ("x0 ~ x1 | (.)**40", columns(400, 400), {}),
@@ -60,3 +62,24 @@ def test_limits_are_refused_within_a_second_under_a_memory_cap():
         message, seconds = found[name]
         assert limit in message, name
         assert seconds < 1, name
+
+
+@pytest.mark.parametrize(
+    ("membership", "files"),
+    [
+        ("0::/", {"memory.max": 2**28}),
+        ("0::/job/step", {"job/memory.max": 2**28, "job/step/memory.max": "max"}),
+        ("4:memory:/docker/unseen\n1:cpu:/\n0::/", {"memory/memory.limit_in_bytes": 2**28}),
+        ("4:memory:/job", {"memory/memory.limit_in_bytes": 2**63, "memory/job/memory.limit_in_bytes": 2**28}),
+    ],
+    ids=["a container", "a job", "a container, version 1", "a job, version 1"],
+)
+def test_a_control_groups_cap_counts(tmp_path, monkeypatch, membership, files):
+    for name, content in {"membership": membership, **files}.items():
+        (tmp_path / name).parent.mkdir(parents=True, exist_ok=True)
+        (tmp_path / name).write_text(f"{content}\n")
+    monkeypatch.setattr(limits, "_MEMBERSHIP", tmp_path / "membership")
+    monkeypatch.setattr(limits, "_CGROUPS", tmp_path)
+    limits.require_size(2**14, 2**10)
+    with pytest.raises(CausalError, match="container"):
+        limits.require_size(2**14 + 1, 2**10)
