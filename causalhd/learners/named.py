@@ -11,7 +11,6 @@ from causalhd.learners.crossfit import Learner, Split
 from causalhd.learners.lasso import Path, cv_lasso, lasso
 from causalhd.learners.plug_in import PlugIn, plug_in_lasso
 from causalhd.learners.refit import refit
-from causalhd.learners.scikit import Scikit
 
 NAMES = ("lasso", "cv_lasso", "forest", "splines")
 NUISANCE_PATH = Path(size=20, patience=3)  # held-out loss is flat near its minimum, so a finer grid predicts no better
@@ -80,11 +79,14 @@ def find_learner(
     A `propensity` model must give probabilities.
     """
     if not isinstance(choice, str) and hasattr(choice, "fit"):
+        from causalhd.learners.scikit import Scikit  # importing scikit-learn takes half a second
+
         return Scikit(choice, option, controls, propensity)
     if not isinstance(choice, str) or choice not in NAMES:
         raise CausalError(
             f"{option}= must be one of {listing(map(repr, NAMES))}, or an estimator with fit and predict, "
-            f"not {choice!r}.{nearest(choice, NAMES)}"
+            f"not {choice!r}.{nearest(choice, NAMES)}",
+            {option: None},
         )
     if choice == "lasso":
         return PostLasso(kept, rule or PlugIn())
