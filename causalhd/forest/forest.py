@@ -13,7 +13,7 @@ from causalhd.forest.grow import Grove, Training, grow_groves
 from causalhd.forest.lanes import width
 from causalhd.forest.leaves import add_bags, add_leaves, leaf_means
 from causalhd.forest.relabel import Rule
-from causalhd.forest.settings import Settings
+from causalhd.forest.settings import MORE_TREES, Settings
 from causalhd.parallel import parallel_map
 
 _GROVES_AT_ONCE, _LEAST_TASKS = 10, 8
@@ -143,4 +143,6 @@ def _weigh(points: Points, groves: list[Grove], members: Any, use: Callable[[Any
 
 def _require_trees(totals: Array) -> None:
     if count := int((totals <= 0).sum()):
-        raise CausalError(f"No tree can predict {counted(count, 'row')} without having seen it. Raise num_trees=.")
+        raise CausalError(
+            f"No tree can predict {counted(count, 'row')} without having seen it. Raise num_trees=.", *MORE_TREES
+        )

@@ -10,6 +10,7 @@ from causalhd.errors import CausalError, counted
 from causalhd.forest.forest import Forest, Points, Transform
 from causalhd.forest.leaves import little_bags
 from causalhd.forest.relabel import LinearMoment
+from causalhd.forest.settings import MORE_TREES
 
 _LEAST_GROUPS = 10
 
@@ -43,7 +44,9 @@ class LocalFit:
         if count := int(np.isnan(theta).any(axis=1).sum()):
             raise CausalError(
                 f"The rows around {counted(count, 'point')} do not vary enough to solve for it. "
-                "Raise min_node_size= or num_trees=."
+                "Raise min_node_size= or num_trees=.",
+                {"num_trees": None},
+                {"min_node_size": 20},
             )
         return Solution(theta, inverse)
 
@@ -67,11 +70,16 @@ class LocalFit:
         """Of each target about its own expectation, from the little bags of trees that share a half-sample."""
         size, points = self.forest.settings.group_size, self.forest.points(x)
         if size < 2:
-            raise CausalError("A forest's variance comes from groups of trees. Fit with group_size=2.")
+            raise CausalError(
+                "A forest's variance comes from groups of trees. Fit with group_size=2.",
+                {"group_size": None, "sample_fraction": None},
+            )
         variances = []
         for direction in np.eye(self.moment.size)[self.moment.targets]:
             bags = self.bags(points, solution, direction)
             if bags[:, 0].min() < _LEAST_GROUPS:
-                raise CausalError("There are too few trees to estimate the forest's variance. Raise num_trees=.")
+                raise CausalError(
+                    "There are too few trees to estimate the forest's variance. Raise num_trees=.", *MORE_TREES
+                )
             variances.append(little_bags(bags, size))
         return np.column_stack(variances)

@@ -8,6 +8,9 @@ import numpy as np
 
 from causalhd.errors import CausalError, require_between, require_count
 
+# Remedies for too few trees: the default number, or four times as many.
+MORE_TREES = ({"num_trees": None}, {"num_trees": 8000})
+
 
 @dataclass(frozen=True)
 class Settings:
@@ -35,17 +38,21 @@ class Settings:
         require_between("honesty_fraction", self.honesty_fraction, 0, 1)
         for option, most, wanted in (("alpha", 0.25, "from 0 to 0.25"), ("imbalance_penalty", 1e300, "of 0 or more")):
             if not isinstance(value := getattr(self, option), Real) or not 0 <= float(value) <= most:
-                raise CausalError(f"{option}= must be a number {wanted}, not {value!r}.")
+                raise CausalError(f"{option}= must be a number {wanted}, not {value!r}.", {option: None})
         for option in ("honesty", "prune"):
             if not isinstance(getattr(self, option), bool | np.bool_):
-                raise CausalError(f"{option}= must be True or False, not {getattr(self, option)!r}.")
+                raise CausalError(f"{option}= must be True or False, not {getattr(self, option)!r}.", {option: None})
         if self.group_size > 1 and self.sample_fraction > 0.5:
             raise CausalError(
                 "A group of trees shares half the sample, so sample_fraction= can be at most 0.5. "
-                "Lower it, or give up pointwise intervals with group_size=1."
+                "Lower it, or give up pointwise intervals with group_size=1.",
+                {"sample_fraction": 0.5},
             )
         if not self.honesty and (self.honesty_fraction != 0.5 or not self.prune):
-            raise CausalError("honesty_fraction= and prune= are for honest trees. Leave them out with honesty=False.")
+            raise CausalError(
+                "honesty_fraction= and prune= are for honest trees. Leave them out with honesty=False.",
+                {"honesty_fraction": None, "prune": None},
+            )
 
     def columns_tried(self, p: int) -> int:
         """The mean number of candidate columns at a node."""

@@ -30,7 +30,10 @@ def subsamples(units: Array, trees: int, settings: Settings, rng: np.random.Gene
     drawn = int(count * settings.sample_fraction)
     cutting = min(math.ceil(drawn * settings.honesty_fraction), drawn - 1) if settings.honesty else drawn
     if cutting < 1:
-        raise CausalError(f"Each tree would have {drawn} of the {count} rows or clusters. Raise sample_fraction=.")
+        raise CausalError(
+            f"Each tree would have {drawn} of the {count} rows or clusters. Raise sample_fraction=.",
+            {"sample_fraction": None},
+        )
     pool = count // 2 if settings.group_size > 1 else count
     roles = np.zeros((trees, count), dtype=np.uint8)
     _deal(roles, settings.group_size, pool, drawn, cutting, rng)
