@@ -13,7 +13,7 @@ from causalhd.inference import Estimate
 from causalhd.methods.forests.averages import Averages
 from causalhd.methods.forests.centering import Centering, per_row
 from causalhd.methods.forests.conditional import EffectForest
-from causalhd.registry import register
+from causalhd.registry import REGISTRY, register
 from causalhd.scores.propensity import Arms, bounds
 
 
@@ -91,7 +91,10 @@ def causal_forest(
     )  # fmt: skip
     _check_formula(design, estimand, clip, tau_hat)
     if tau_hat is not None and (tune or variant):
-        raise CausalError("With tau_hat= no forest is grown for the effects. Leave out tune= and variant=.")
+        raise CausalError(
+            "With tau_hat= no forest is grown for the effects. Leave out tune= and variant=.",
+            {"tune": None, "variant": None},
+        )
     design = _equalized(design) if equalize_cluster_weights else design
     training = Training.of_design(design)
     nuisances = Centering.of(design, training, settings, centering == "lasso+forest", seed)
@@ -125,19 +128,30 @@ def causal_forest(
 def _check_formula(design: Design, estimand: str, clip: float | None, tau_hat: Any) -> None:
     several = design.treatment.kind == "categorical"
     if design.instrument and design.instrument.columns.shape[1] > 1:
-        raise CausalError("An instrumental forest takes one treatment column and one instrument. Use 'lasso_iv'.")
+        raise CausalError(
+            "An instrumental forest takes one treatment column and one instrument. Use 'lasso_iv'.",
+            {**dict.fromkeys(REGISTRY["causal_forest"].options), "method": "lasso_iv"},
+        )
     if several and estimand == "coefficient":
-        raise CausalError("With several arms the forest estimates the 'ate' or the 'att'. Use one of those.")
+        raise CausalError(
+            "With several arms the forest estimates the 'ate' or the 'att'. Use one of those.", {"estimand": "ate"}
+        )
     if tau_hat is not None and (several or design.instrument):
-        raise CausalError("tau_hat= is for one treatment column and no instrument. Leave it out.")
+        raise CausalError("tau_hat= is for one treatment column and no instrument. Leave it out.", {"tau_hat": None})
     if clip is not None:
         if not design.assignment.levels or estimand in ("overlap", "coefficient"):
-            raise CausalError(f"clip= bounds a probability that weights divide by, and the {estimand!r} here has none.")
+            raise CausalError(
+                f"clip= bounds a probability that weights divide by, and the {estimand!r} here has none.",
+                {"clip": None},
+            )
         bounds(Arms.of(design, estimand), clip)
 
 
 def _equalized(design: Design) -> Design:
     if design.clusters is None or "weights" in design.sources:
-        raise CausalError("equalize_cluster_weights=True needs cluster=, and cannot be combined with weights=.")
+        raise CausalError(
+            "equalize_cluster_weights=True needs cluster=, and cannot be combined with weights=.",
+            {"equalize_cluster_weights": None},
+        )
     weights = 1 / np.bincount(design.clusters)[design.clusters]
     return replace(design, weights=weights / weights.mean())

@@ -47,10 +47,15 @@ class Centering:
         """Each mean is fitted unless the user gives it."""
         design = self.design
         if z_hat is not None and design.instrument is None:
-            raise CausalError("z_hat= is the mean of an instrument, and the formula has none. Leave it out.")
+            raise CausalError(
+                "z_hat= is the mean of an instrument, and the formula has none. Leave it out.", {"z_hat": None}
+            )
         if design.propensity is not None:
             if (z_hat if design.instrument else d_hat) is not None:
-                raise CausalError(f"propensity= already gives the mean of {design.assignment.name!r}. Give one only.")
+                raise CausalError(
+                    f"propensity= already gives the mean of {design.assignment.name!r}. Give one only.",
+                    {"z_hat" if design.instrument else "d_hat": None},
+                )
             d_hat, z_hat = (d_hat, design.propensity) if design.instrument else (design.propensity, None)
         y = design.y - (self.means(design.y[:, None], 1)[:, 0] if y_hat is None else per_row("y_hat", y_hat))
         d = self._part(design.treatment, 2, "d_hat", d_hat)
@@ -75,7 +80,9 @@ class Centering:
     def _part(self, part: Treatment, stream: int, option: str, given: Any) -> Array:
         if part.kind == "categorical":
             if given is not None:
-                raise CausalError(f"{option}= is for one treatment column, and {part.name!r} has several arms.")
+                raise CausalError(
+                    f"{option}= is for one treatment column, and {part.name!r} has several arms.", {option: None}
+                )
             chances = self.means(np.eye(len(part.levels))[part.arm], stream, binary=True)
             return part.columns - chances[:, 1:] / chances.sum(axis=1, keepdims=True)
         if given is None:
@@ -83,17 +90,20 @@ class Centering:
         mean = per_row(option, np.full(self.design.n, given) if isinstance(given, int | float | np.number) else given)
         assigned = part is self.design.assignment
         if part.levels and not ((mean > 0) & (mean < 1) if assigned else (mean >= 0) & (mean <= 1)).all():
-            raise CausalError(f"{option}= is the probability of {part.name!r}, so it must lie between 0 and 1.")
+            raise CausalError(
+                f"{option}= is the probability of {part.name!r}, so it must lie between 0 and 1.", {option: None}
+            )
         return part.columns - mean[:, None]
 
 
 def per_row(option: str, given: Any) -> Array:
     """The numbers of a row-wise option."""
     if not isinstance(given, pd.Series | np.ndarray):
-        raise CausalError(f"{option}= must name a column or give a number for each row, not {given!r}.")
+        raise CausalError(f"{option}= must name a column or give a number for each row, not {given!r}.", {option: None})
     values = pd.to_numeric(pd.Series(given), errors="coerce").to_numpy(float)
     if not np.isfinite(values).all():
         raise CausalError(
-            f"{option}= must hold finite numbers. Correct the {(~np.isfinite(values)).sum():,} that are not."
+            f"{option}= must hold finite numbers. Correct the {(~np.isfinite(values)).sum():,} that are not.",
+            {option: None},
         )
     return values

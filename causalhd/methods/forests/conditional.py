@@ -35,7 +35,8 @@ class EffectForest:
         if variant is not None and (design.treatment.kind != "binary" or design.instrument or not stabilize_splits):
             raise CausalError(
                 f"variant={variant!r} is for a binary treatment with no instrument, and always keeps both arms "
-                "in a node. Leave variant= out."
+                "in a node. Leave variant= out.",
+                {"variant": None},
             )
         return cls(centred, (design.y - design.y.mean()), design.d, variant, stabilize_splits)
 
@@ -56,7 +57,7 @@ class EffectForest:
 
     def tuned(self, training: Training, settings: Settings, seed: int) -> Settings:
         if self.variant is not None:
-            raise CausalError("tune=True is for the centred forest. Leave out variant= or tune=.")
+            raise CausalError("tune=True is for the centred forest. Leave out variant= or tune=.", {"tune": None})
         y, z = self.centred.y, self.centred.z
         guards, regressors = z if self.stabilize_splits else None, np.column_stack([np.ones(len(y)), z])
         return tuned(training, self._moment(training.weights), guards, y, regressors, settings, (seed, 5))
@@ -95,6 +96,6 @@ class EffectForest:
         if (compliance / compliance.mean()).min() < 0.1:
             raise CausalError(
                 "For some rows the instrument hardly moves the treatment, so their scores would be noise. "
-                "Use best_linear_projection(), which weights rows by compliance."
+                "A projection weights rows by compliance. Try: result.best_linear_projection()"
             )
         return effects[:, 0] + centred.z[:, 0] / (chance * (1 - chance) * compliance) * centred.residual(effects)

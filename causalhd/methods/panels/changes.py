@@ -119,7 +119,9 @@ class CrossFitted:
         if any(np.ptp(folds[arms.arm == k]) == 0 for folds in partitions for k in (0, 1)):
             raise CausalError(
                 f"One fold holds all of {changes.name}, or all its comparison units, so it cannot be cross-fitted. "
-                "Use other folds=, finer clusters, or fewer controls with nuisance='parametric'."
+                "Use other folds=, finer clusters, or fewer controls with nuisance='parametric'.",
+                {"folds": None},
+                {"nuisance": "parametric", "folds": None, "repeats": None},
             )
         sample = Sample(changes.x, None, None if self.clusters is None else self.clusters[changes.units])
         repeats, bounded = [], np.zeros(len(arms.arm), dtype=bool)
@@ -157,7 +159,8 @@ def _outcome_model(changes: Changes, weights: Array) -> Projection:
     if model.rank > np.count_nonzero(weights) / 2:
         raise CausalError(
             f"The outcome model has {model.rank} parameters for the {np.count_nonzero(weights):,} units compared with "
-            f"{changes.name}; half is the most. Use fewer controls, or nuisance='crossfit'."
+            f"{changes.name}; half is the most. Use fewer controls, or nuisance='crossfit'.",
+            {"nuisance": "crossfit"},
         )
     if model.rank <= changes.x.shape[1]:
         broken, involved = model.off_support(changes.x[treated])

@@ -7,6 +7,7 @@ import numpy as np
 from causalhd.arrays import Array
 from causalhd.errors import CausalError, counted, listing
 from causalhd.methods.panels.panel import Panel
+from causalhd.methods.panels.periods import long_steps
 
 SMALL_GROUP = 5
 
@@ -74,7 +75,9 @@ def plan_cells(panel: Panel, anticipation: int, never_only: bool, varying_base: 
             "No treated unit is seen both before and after its start alongside a unit that is still untreated. "
             f"{' '.join(notes)} Add untreated units or earlier periods"
             + ", or lower anticipation=" * (anticipation > 0)
-            + "."
+            + ".",
+            *({"anticipation": fewer} for fewer in reversed(range(min(anticipation, count)))),
+            {"comparison": None},
         )
     if empty:
         notes.append(f"Left out for want of treated or comparison units seen in both periods: {listing(empty, 4)}.")
@@ -82,7 +85,39 @@ def plan_cells(panel: Panel, anticipation: int, never_only: bool, varying_base: 
     for contrast in contrasts.values():
         used[contrast.units] = True
     found = list(contrasts.values())
-    return Plan(cohort, used, found, notes + _small_groups(panel, found))
+    notes += _lost_units(panel, used, found) + _unseen_starts(panel, cohort) + _small_groups(panel, found)
+    return Plan(cohort, used, found, notes)
+
+
+def _names(panel: Panel, units: Array) -> str:
+    return listing(panel.units[units].astype(str).sort_values())
+
+
+def treated_in(contrasts: list[Contrast]) -> Array:
+    """The units whose outcomes under treatment enter the estimate."""
+    after = (contrast for contrast in contrasts if any(cell.period >= cell.cohort for cell in contrast.cells))
+    return np.unique(np.concatenate([contrast.units[contrast.treated] for contrast in after]))
+
+
+def _lost_units(panel: Panel, used: Array, contrasts: list[Contrast]) -> list[str]:
+    """Whatever the reason: the other notes give those, and a unit may have more than one."""
+    ever, notes = np.flatnonzero(panel.first_treated < len(panel.periods)), []
+    if len(lost := np.setdiff1d(ever, treated_in(contrasts))):
+        notes.append(f"The effect leaves out {len(lost):,} of the {len(ever):,} treated units: {_names(panel, lost)}.")
+    if len(lost := np.setdiff1d(np.flatnonzero(~used), ever)):
+        notes.append(
+            f"Dropped {counted(len(lost), 'untreated unit')} not seen in both periods of any comparison: "
+            f"{_names(panel, lost)}."
+        )
+    return notes
+
+
+def _unseen_starts(panel: Panel, cohort: Array) -> list[str]:
+    return [
+        f"No unit is seen between {panel.period(g - 1)} and {panel.period(g)}, so cohort {panel.period(g)} holds "
+        "all that started in that time, and its event times count from when it is first seen treated."
+        for g in np.intersect1d(long_steps(panel.periods), cohort)
+    ]
 
 
 def _cohorts(panel: Panel, anticipation: int) -> tuple[Array, Array, int, list[str]]:
@@ -96,9 +131,7 @@ def _cohorts(panel: Panel, anticipation: int) -> tuple[Array, Array, int, list[s
         (undated, "The period before treatment is missing for {}, so the start is unknown and no cohort has them: {}."),
     ):
         if units.any():
-            notes.append(
-                what.format(counted(int(units.sum()), "unit"), listing(panel.units[units].astype(str).sort_values()))
-            )
+            notes.append(what.format(counted(int(units.sum()), "unit"), _names(panel, units)))
     dated = ~(never | early | undated)
     if dated.any() and not (panel.last_untreated == count - 1).any():
         last = start[dated].max()

@@ -36,15 +36,17 @@ def read_cutoff(design: Design, running: pd.Series, cutoff: float) -> Cutoff:
         cutoff = float(np.float32(cutoff))  # or the rows at the cutoff would fall to one side by rounding
     order = np.argsort(values)
     x, d = values[order] - cutoff, design.d[order]
+    hint, remedies = _step(design, values)
     if not x[0] < 0 < x[-1]:
         raise CausalError(
             f"cutoff={cutoff:g} is outside the data: {name!r} runs from {values.min():g} to {values.max():g}. "
-            f"Set cutoff= to the value at which treatment changes.{_hint(design, values)}"
+            f"Set cutoff= to the value at which treatment changes.{hint}",
+            *remedies,
         )
     below, above = int(x.searchsorted(0)), int(x.searchsorted(0, "right"))
     is_sharp = bool(design.treatment.levels) and d[0] != d[-1] and not (np.ptp(d[:below]) or np.ptp(d[above:]))
-    if not is_sharp and (hint := _hint(design, values)):
-        raise CausalError(f"Nothing changes at cutoff={cutoff:g}.{hint} Set cutoff= there.")
+    if not is_sharp and hint:
+        raise CausalError(f"Nothing changes at cutoff={cutoff:g}.{hint} Set cutoff= there.", *remedies)
     notes, middle = [], below
     if is_sharp and (joining := int((d[below:above] == d[0]).sum())):
         order[below:above] = order[below:above][np.argsort(d[below:above] != d[0], kind="stable")]
@@ -71,10 +73,15 @@ def _side(design: Design, rows: Array, x: Array, responses: list[Array]) -> Side
     return Side(rows, x, np.abs(x), centred, np.empty((0, len(x))), clusters, means)
 
 
-def _hint(design: Design, running: Array) -> str:
-    """Where the treatment is a step in the running variable, if it is one."""
+def _step(design: Design, running: Array) -> tuple[str, list[dict[str, float]]]:
+    """Where the treatment is a step in the running variable, if it is one: a sentence, and the remedy."""
     if not design.treatment.levels:
-        return ""
+        return "", []
     arms = [running[design.d == arm] for arm in (0, 1)]
     low, high = min(arm.max() for arm in arms), max(arm.min() for arm in arms)
-    return f" {design.treatment.name!r} switches between {low:g} and {high:g}." if low <= high else ""
+    if low > high:
+        return "", []
+    roundest = (cut for decimals in range(-15, 16) if low <= (cut := round(float(low + high) / 2, decimals)) <= high)
+    return f" {design.treatment.name!r} switches between {low:g} and {high:g}.", [
+        {"cutoff": next(roundest, high) + 0.0}
+    ]

@@ -14,9 +14,9 @@ from causalhd.inference.variance import FEW_CLUSTERS, Sampling
 from causalhd.limits import require_memory
 from causalhd.methods.panels.aggregation import GroupTime
 from causalhd.methods.panels.changes import Changes, CrossFitted, Estimator, calibrated, parametric, unadjusted
-from causalhd.methods.panels.cohorts import Contrast, Plan, plan_cells
+from causalhd.methods.panels.cohorts import Contrast, Plan, plan_cells, treated_in
 from causalhd.methods.panels.nuisances import choose_models, learners_for
-from causalhd.methods.panels.panel import Panel, read_panel
+from causalhd.methods.panels.panel import Panel, read_panel, without_controls
 from causalhd.methods.panels.unit_folds import unit_partitions
 from causalhd.parallel import parallel_map
 from causalhd.registry import register
@@ -117,8 +117,8 @@ def did(
     facts = {
         "Std. errors": f"by {design.sources.get('cluster', panel.units.name)}" + f", {df:,.0f} df" * (df < np.inf),
         "Units": f"{len(sampling.weights):,}",
-        "Treated units": f"{cells.cohort_sizes.sum():,}",
-        "Cohorts": f"{len(np.unique(cohort)):,}",
+        "Treated units": f"{len(treated_in(plan.contrasts)):,}",
+        "Cohorts": f"{len(np.unique(cohort[period >= cohort])):,}",
         "Periods": f"{len(panel.periods):,}",
         "Compared with": f"{comparison.replace('_', ' ')} treated",
     }
@@ -144,14 +144,17 @@ def _degrees_of_freedom(design: Design, plan: Plan, clusters: Array | None, smal
         for cell in contrast.cells
         if cell.period >= cell.cohort
     ]
-    treated = independent(np.flatnonzero(plan.used & (plan.cohort >= 0)))
+    treated = independent(treated_in(plan.contrasts))
     fewest = min(treated, int(np.median(compared)))
     if fewest < 2:
         what = "unit" if clusters is None else f"cluster of {design.sources['cluster']!r}"
         remedy = "Use method='fspda' for one treated unit" if treated < 2 else "Add untreated units"
         raise CausalError(
             f"There is only one {'treated' if treated < 2 else 'comparison'} {what}, whose own noise cannot be "
-            f"estimated. {remedy}" + ", or cluster at a finer level" * (clusters is not None) + "."
+            f"estimated. {remedy}" + ", or cluster at a finer level" * (clusters is not None) + ".",
+            {"comparison": None},
+            {"cluster": None},
+            {"method": "fspda", "cluster": None, **without_controls(design)},
         )
     if small_sample and fewest < FEW_CLUSTERS:
         return fewest - 1.0

@@ -71,7 +71,9 @@ def hcw(
             raise CausalError(
                 f"Searching every subset of {count:,} donors on {study.before:,} periods would overfit or take too "
                 "long. Use method='fspda', or name fewer with donors="
-                + (f", or set max_donors= to at most {feasible[-1]}." if feasible else ".")
+                + (f", or set max_donors= to at most {feasible[-1]}." if feasible else "."),
+                *({"max_donors": most} for most in feasible[-1:]),
+                {"method": "fspda", "criterion": None, "max_donors": None},
             )
     model = partial(least_criterion, criterion=criterion, most=max_donors or count)
     return mean_gap(study, model, inference, newey_west(lags, inference, study))

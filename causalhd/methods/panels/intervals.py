@@ -1,9 +1,11 @@
 """Intervals for the mean gap of one treated unit."""
 
 from collections.abc import Callable
+from dataclasses import replace
 from typing import Literal
 
 import numpy as np
+import pandas as pd
 
 from causalhd.arrays import Array
 from causalhd.errors import CausalError, listing, require_count
@@ -22,22 +24,27 @@ SHORT_HISTORY = 30  # periods; in fewer, a random walk can pass for stationary
 
 def mean_gap(study: Study, model: Model, inference: Inference, published_variance: PublishedVariance) -> Estimate:
     """The mean effect on the treated unit after treatment, with the chosen kind of interval."""
-    fit = study.fit(model)
+    why: list[str] = []
+    if inference == "auto":
+        inference, why = _choose(study)
+    fits = counterfactuals(study, model, inference)
+    fit = _averaged(fits)
     before, after = np.split(study.y - fit.index, [study.before])
     if before.std() <= 1e-9 * study.y[: study.before].std():
         raise CausalError(
             f"Before treatment {study.treated!r} is an exact linear function of {listing(study.donors[fit.selected])}, "
-            "so no error can be estimated. Leave copies and totals out of donors=, or allow fewer donors."
+            "so no error can be estimated. Leave copies and totals out of donors=, or allow fewer donors.",
+            {"donors": study.donors.delete(fit.selected[np.abs(fit.coef).argmax()]).tolist()},
         )
-    why: list[str] = []
-    if inference == "auto":
-        inference, why = _choose(study)
     if inference == "holdout":
         effect = _holdout(study, model, after.mean())
     elif inference == "crossfit":
-        effect = _crossfit(study, model)
+        effect = _crossfit(study, fits)
     elif study.after < 2:
-        raise CausalError("The published interval needs two treated periods. Use inference='auto'.")
+        raise CausalError(
+            "The published interval needs two treated periods. Use inference='auto'.",
+            {"inference": "auto", "lags": None},
+        )
     else:
         note = "The published interval is too short on dependent series; inference='auto' is not."
         effect = Estimate(after.mean(), covariance=np.array(published_variance(before, after)), notes=[note])
@@ -75,18 +82,42 @@ def _holdout(study: Study, model: Model, estimate: float) -> Estimate:
     return Estimate(np.array(estimate), covariance=variance, df=max(2, study.before * (1 - rho) / (1 + rho)))
 
 
-def _crossfit(study: Study, model: Model) -> Estimate:
-    """Chernozhukov, Wuthrich and Zhu's t-test: each fit's bias is measured on a block that it did not see."""
-    length = min(study.before // CROSSFIT_BLOCKS, study.after)
-    blocks = np.arange(study.before - CROSSFIT_BLOCKS * length, study.before).reshape(CROSSFIT_BLOCKS, length)
+def counterfactuals(study: Study, model: Model, inference: Inference) -> list[Fit]:
+    """The fits whose mean is the path without treatment: one, or for "crossfit" one for each block.
+
+    Those are Chernozhukov, Wuthrich and Zhu's: each is corrected by its gap on a block that it did not see.
+    """
+    if inference != "crossfit":
+        return [study.fit(model)]
 
     def refitted(sample: Sample, y: Array) -> Fit:  # shrunken slopes would leave part of a trend in the gaps
         return least_squares(sample, y, model(sample, y).selected)
 
-    paths = [study.gaps(refitted, block) for block in blocks]
-    effects = np.array([gaps[study.before :].mean() - gaps[block].mean() for gaps, block in zip(paths, blocks)])
-    variance = (1 + blocks.size / study.after) * effects.var(ddof=1) / CROSSFIT_BLOCKS
-    note = f"The estimate averages {CROSSFIT_BLOCKS} bias-corrected fits, so it differs from the path's mean gap."
+    fits = []
+    for block in _last_blocks(study):
+        fit = study.fit(refitted, block)
+        bias = (study.y - fit.index)[block].mean()
+        fits.append(replace(fit, intercept=fit.intercept + bias, index=fit.index + bias))
+    return fits
+
+
+def _last_blocks(study: Study) -> Array:
+    length = min(study.before // CROSSFIT_BLOCKS, study.after)
+    return np.arange(study.before - CROSSFIT_BLOCKS * length, study.before).reshape(CROSSFIT_BLOCKS, length)
+
+
+def _averaged(fits: list[Fit]) -> Fit:
+    """Donors stay in their order of entry."""
+    position, donors = pd.factorize(np.concatenate([fit.selected for fit in fits]))
+    coef = np.bincount(position, np.concatenate([fit.coef for fit in fits])) / len(fits)
+    return Fit(donors, float(np.mean([fit.intercept for fit in fits])), coef, np.mean([fit.index for fit in fits], 0))
+
+
+def _crossfit(study: Study, fits: list[Fit]) -> Estimate:
+    """A t-test on the scatter of the fits' own mean gaps."""
+    effects = np.array([(study.y - fit.index)[study.before :].mean() for fit in fits])
+    variance = (1 + _last_blocks(study).size / study.after) * effects.var(ddof=1) / CROSSFIT_BLOCKS
+    note = f"The counterfactual path is the mean of {CROSSFIT_BLOCKS} fits, each corrected on periods that it left out."
     return Estimate(effects.mean(), covariance=variance, df=CROSSFIT_BLOCKS - 1, notes=[note])
 
 
@@ -95,9 +126,13 @@ def newey_west(lags: int | None, inference: Inference, study: Study) -> Publishe
     if lags is not None:
         require_count("lags", lags, 0)
         if inference != "paper":
-            raise CausalError("lags= belongs to the published interval. Add inference='paper', or leave lags= out.")
+            raise CausalError(
+                "lags= belongs to the published interval. Add inference='paper', or leave lags= out.", {"lags": None}
+            )
         if lags >= study.after:
-            raise CausalError(f"lags={lags} must be less than the number of treated periods, {study.after}.")
+            raise CausalError(
+                f"lags={lags} must be less than the number of treated periods, {study.after}.", {"lags": None}
+            )
     most = int(study.after**0.25) if lags is None else lags
 
     def variance(_: Array, after: Array) -> float:

@@ -7,7 +7,7 @@ from causalhd.errors import CausalError, counted, listing, require_between
 from causalhd.learners.crossfit import Learner
 from causalhd.learners.named import FixedLasso, find_learner
 from causalhd.methods.panels.cohorts import Plan
-from causalhd.methods.panels.panel import Panel
+from causalhd.methods.panels.panel import Panel, without_controls
 
 UNITS_PER_CONTROL = 5  # in the smaller group of every cell, for unpenalised models
 LEAST_CROSS_FITTED = 10
@@ -16,7 +16,10 @@ LEAST_CROSS_FITTED = 10
 def choose_models(design: Design, panel: Panel, plan: Plan, nuisance: str, tuned: list[str]) -> str:
     if tuned and (design.p == 0 or nuisance in ("parametric", "calibrated")):
         remedy = "use nuisance='crossfit'" if design.p else "add controls"
-        raise CausalError(f"{listing(f'{name}=' for name in tuned)} is for cross-fitting. Leave it out, or {remedy}.")
+        raise CausalError(
+            f"{listing(f'{name}=' for name in tuned)} is for cross-fitting. Leave it out, or {remedy}.",
+            dict.fromkeys(tuned),
+        )
     if design.p == 0:
         return "none"
     smallest = min(plan.contrasts, key=lambda contrast: min(contrast.sizes))
@@ -28,7 +31,9 @@ def choose_models(design: Design, panel: Panel, plan: Plan, nuisance: str, tuned
             f"Cohort {panel.period(smallest.cells[0].cohort)} has a cell with {smallest.sizes[1]:,} treated and "
             f"{smallest.sizes[0]:,} comparison units. That is too few to adjust for {counted(design.p, 'control')} "
             f"directly, and cross-fitting needs {LEAST_CROSS_FITTED} of each. Use fewer controls, or none, or drop "
-            "the small cohorts."
+            "the small cohorts.",
+            {"nuisance": "parametric", **dict.fromkeys(tuned)},
+            {"nuisance": None, **dict.fromkeys(tuned), **without_controls(design)},
         )
     return nuisance
 
@@ -47,8 +52,12 @@ def learners_for(design: Design, tuning: dict[str, Any]) -> tuple[Learner, Learn
             continue
         require_between(f"{role}_penalty", penalty, 0)
         if not (isinstance(choice, str) and choice == "lasso"):
-            raise CausalError(f"{role}_penalty= is for the lasso. Give it or {option}=, not both.")
+            raise CausalError(
+                f"{role}_penalty= is for the lasso. Give it or {option}=, not both.", {f"{role}_penalty": None}
+            )
         learners.append(FixedLasso(penalty, design.kept))
     if not is_used:
-        raise CausalError("outcome_learner= and propensity_learner= leave nothing for learner=. Leave it out.")
+        raise CausalError(
+            "outcome_learner= and propensity_learner= leave nothing for learner=. Leave it out.", {"learner": None}
+        )
     return learners[0], learners[1]

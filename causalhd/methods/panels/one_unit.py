@@ -13,10 +13,11 @@ from causalhd.design.treatment import is_constant
 from causalhd.errors import CausalError, counted, listing, nearest
 from causalhd.inference import Estimate
 from causalhd.learners.refit import Fit, constant_fit
-from causalhd.methods.panels.panel import Panel, read_panel
+from causalhd.methods.panels.panel import Panel, read_panel, without_controls
 from causalhd.solvers.sample import Sample
 
 LEAST_PERIODS = 10
+_OWN_OPTIONS = ("donors", "inference", "lags", "penalty", "criterion", "max_donors", "published")
 
 # Selects donors, tunes and fits on the periods of a sample, and predicts every period.
 Model = Callable[[Sample, Array], Fit]
@@ -63,15 +64,16 @@ class Study:
 def read_study(design: Design, unit: pd.Series, time: pd.Series, donors: Collection[Any] | None) -> Study:
     if design.controls.encoder.terms:
         raise CausalError(
-            "The donors' outcomes are the only predictors here, so the formula takes no controls. Write "
-            f"'{design.outcome} ~ {design.treatment.name}'."
+            "The donors' outcomes are the only predictors here, so the formula takes no controls.",
+            without_controls(design),
         )
     panel = read_panel(design, unit, time)
     ever = np.flatnonzero(panel.first_treated < len(panel.periods))
     if len(ever) > 1:
         raise CausalError(
             f"{len(ever):,} units are treated ({listing(sorted(map(str, panel.units[ever])))}), and this method "
-            "is for one. Use method='did', or keep one of them."
+            "is for one. Use method='did', or keep one of them.",
+            {"method": "did", **dict.fromkeys(_OWN_OPTIONS)},
         )
     treated, before = int(ever[0]), int(panel.first_treated[ever[0]])
     y, name = panel.y[:, treated].copy(), panel.unit(treated)
@@ -96,7 +98,10 @@ def read_study(design: Design, unit: pd.Series, time: pd.Series, donors: Collect
             notes.append(f"Dropped {counted(int(dropped.sum()), 'donor')} {why}: {names}.")
     pool = pool[~holes & ~flat]
     if len(pool) == 0:
-        raise CausalError(f"No donor is left for {name}. {' '.join(notes)} Add untreated units seen in every period.")
+        raise CausalError(
+            f"No donor is left for {name}. {' '.join(notes)} Add untreated units seen in every period.",
+            {"donors": None},
+        )
     pool = pool[np.lexsort(panel.y[::-1, pool])]  # ties between donors are settled by their data, not their labels
     return Study(y, panel.y[:, pool], before, panel.units[treated], panel.units[pool], panel.periods, notes)
 
@@ -105,13 +110,23 @@ def _pool(panel: Panel, treated: int, donors: Collection[Any] | None) -> Array:
     if donors is None:
         return np.delete(np.arange(len(panel.units)), treated)
     if not pd.api.types.is_list_like(donors) or not all(map(pd.api.types.is_hashable, names := list(donors))):
-        raise CausalError(f"donors= must be a list of values of {panel.units.name!r}, not {donors!r}.")
+        raise CausalError(
+            f"donors= must be a list of values of {panel.units.name!r}, not {donors!r}.",
+            {"donors": [donors]},
+            {"donors": None},
+        )
     positions = panel.units.get_indexer(pd.Index(names))
-    for unknown in np.flatnonzero(positions < 0):
+    usable = {"donors": panel.units[positions[(positions >= 0) & (positions != treated)]].tolist()}
+    if (positions < 0).any():
+        unknown = int(np.argmax(positions < 0))
         hint = nearest(names[unknown], map(str, panel.units))
-        raise CausalError(f"donors= has {names[unknown]!r}, which is no {panel.units.name} in the data.{hint}")
+        raise CausalError(
+            f"donors= has {names[unknown]!r}, which is no {panel.units.name} in the data.{hint}",
+            usable,
+            {"donors": None},
+        )
     if treated in positions:
-        raise CausalError(f"donors= has the treated {panel.unit(treated)}. Leave it out.")
+        raise CausalError(f"donors= has the treated {panel.unit(treated)}. Leave it out.", usable, {"donors": None})
     return np.unique(positions)
 
 

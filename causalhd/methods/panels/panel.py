@@ -42,7 +42,8 @@ class Panel:
             rows = np.flatnonzero(np.isin(self.unit_of, self.unit_of[changing]))
             raise CausalError(
                 f"{option}={design.sources.get(option, '...')!r} changes within "
-                f"{self.unit(self.unit_of[first_in_data(design, rows)])}. Give each unit one value, such as its first."
+                f"{self.unit(self.unit_of[first_in_data(design, rows)])}. Give each unit one value, such as its first.",
+                {option: None},
             )
         return values[self.rows.max(axis=0)]
 
@@ -57,12 +58,22 @@ def require_column(design: Design, option: str, value: object) -> str:
     return design.sources.get(option, option)
 
 
+def without_controls(design: Design) -> dict[str, object]:
+    """The remedy that leaves every control out."""
+    names = design.outcome, design.treatment.name
+    outcome, treatment = (
+        f"`{name}`" if name in design.variables and not name.isidentifier() else name for name in names
+    )
+    return {"formula": f"{outcome} ~ {treatment}", "keep": None}
+
+
 def read_panel(design: Design, unit: pd.Series, time: pd.Series) -> Panel:
     unit_name, time_name = require_column(design, "unit", unit), require_column(design, "time", time)
     if design.treatment.treated is None:
         raise CausalError(
             f"Say which level of {design.treatment.name!r} means 'treated in this period', as in "
-            f"treated={design.treatment.levels[-1]!r}."
+            f"treated={design.treatment.levels[-1]!r}.",
+            {"treated": design.treatment.levels[-1]},
         )
     try:
         codes, units = pd.factorize(unit)
@@ -86,6 +97,7 @@ def read_panel(design: Design, unit: pd.Series, time: pd.Series) -> Panel:
     seen = rows >= 0
     treated = seen & (design.d == 1)[rows]
     untreated = seen & ~treated
+    uneven = f"The periods of {time_name} are unevenly spaced; time is counted in waves."
     panel = Panel(
         units.rename(unit_name),
         periods,
@@ -94,7 +106,7 @@ def read_panel(design: Design, unit: pd.Series, time: pd.Series) -> Panel:
         np.where(seen, design.y[rows], np.nan),
         np.where(treated.any(axis=0), treated.argmax(axis=0), len(periods)),
         np.where(untreated.any(axis=0), len(periods) - 1 - untreated[::-1].argmax(axis=0), -1),
-        [f"The periods of {time_name} are unevenly spaced; time is counted in waves."] * unevenly_spaced(periods),
+        [uneven] if unevenly_spaced(periods) else [],
     )
     if np.count_nonzero(seen) < design.n:
         cells = codes * len(periods) + ranks

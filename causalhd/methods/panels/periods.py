@@ -75,18 +75,25 @@ def _wraps(pieces: list[list[str]]) -> bool:
     return bool(np.diff(sorted(int(parts[1]) for parts in pieces)).max(initial=0) > 50)
 
 
-def unevenly_spaced(periods: pd.Index) -> bool:
-    """Months and years differ a little in length, which does not count. Text has no known spacing."""
-    if isinstance(periods, pd.PeriodIndex):
+def long_steps(periods: pd.Index) -> Array:
+    """The periods that follow a longer step than others do.
+
+    Months and years differ a little in length, which does not count. Text has no known spacing.
+    """
+    if isinstance(periods, pd.PeriodIndex | pd.DatetimeIndex):
         positions = periods.asi8
-    elif isinstance(periods[0], datetime.date):
-        positions = pd.DatetimeIndex(periods).asi8
+    elif isinstance(periods[0], datetime.date):  # not through pandas, whose nanoseconds start in 1677
+        positions = [(period - periods[0]).total_seconds() for period in periods]
     elif isinstance(periods[0], Real):
         positions = periods.to_numpy(dtype=float)
     else:
-        return False
-    steps = np.abs(np.diff(positions))
-    return len(steps) > 1 and bool(steps.max() > 1.25 * steps.min())
+        return np.empty(0, dtype=np.intp)
+    steps = np.abs(np.diff(np.asarray(positions, dtype=float)))
+    return 1 + np.flatnonzero(steps > 1.25 * steps.min(initial=np.inf))
+
+
+def unevenly_spaced(periods: pd.Index) -> bool:
+    return len(long_steps(periods)) > 0
 
 
 def period_name(period: object) -> str:

@@ -15,7 +15,7 @@ from causalhd.learners.plug_in import PlugIn, plug_in_lasso
 from causalhd.methods.panels.bandwidths import has_mass_points, optimal_bandwidths
 from causalhd.methods.panels.cutoff import read_cutoff
 from causalhd.methods.panels.local import NEIGHBOURS, Side, control_slopes, without_vanishing
-from causalhd.methods.panels.window import Window
+from causalhd.methods.panels.window import AUTOMATIC_BANDWIDTHS, Window, wider
 from causalhd.registry import register
 from causalhd.scores.reporting import with_selection
 from causalhd.solvers.sample import Sample
@@ -58,7 +58,7 @@ def rd(
         if width is not None:
             require_between(option, width, 0)
     if h is None and b is not None:
-        raise CausalError("b= needs h=. Give both, h= alone, or neither.")
+        raise CausalError("b= needs h=. Give both, h= alone, or neither.", {"h": b}, {"b": None})
     split = read_cutoff(design, running, cutoff)
     sides, columns, details = split.sides, np.arange(design.p), {}
     if h is not None:
@@ -74,7 +74,7 @@ def rd(
     _require_windows(sides, split.name, h, b)
     counts = [side.count(h) for side in sides]
     _require_room(len(columns), sum(counts))
-    _require_events(design, np.concatenate([side.rows[:count] for side, count in zip(sides, counts)]))
+    _require_events(design, np.concatenate([side.rows[:count] for side, count in zip(sides, counts)]), h)
 
     window = Window.around(design, sides, h, b, small_sample)
     slopes = control_slopes(sides, 1, h)
@@ -107,7 +107,8 @@ def _effect(design: Design, window: Window, responses: Array, sharp_jump: float 
     if not corrected.covariance[0, 0] > 1e-20 * design.y.var() * (window.corrected @ window.corrected):
         raise CausalError(
             f"Near the cutoff nothing in {design.outcome!r} is left unexplained, so no error can be estimated. "
-            "Remove controls that the outcome is computed from, or widen h=."
+            "Remove controls that the outcome is computed from, or widen h=.",
+            AUTOMATIC_BANDWIDTHS,
         )
     bottom = sharp_jump or plain.params[1]
     if abs(bottom) <= 1e-9 * design.d.std():
@@ -168,7 +169,8 @@ def _require_windows(sides: list[Side], name: str, h: float, b: float) -> None:
         if short or side.count(max(h, b)) <= NEIGHBOURS:
             raise CausalError(
                 f"Too few values of {name!r} lie within {listing(short) or f'h={h:g}'} {where} the cutoff for a "
-                f"local fit. Set h= and b= above {side.nth_distance(NEIGHBOURS + 2):g}."
+                f"local fit. Set h= and b= above {side.nth_distance(NEIGHBOURS + 2):g}.",
+                AUTOMATIC_BANDWIDTHS,
             )
 
 
@@ -176,14 +178,18 @@ def _require_room(controls: int, rows: int) -> None:
     if controls and controls + 4 > rows / 2:
         raise CausalError(
             f"{counted(controls, 'control')} are too many for the {rows:,} rows near the cutoff. Use select=True, "
-            "fewer controls, or a wider h=."
+            "fewer controls, or a wider h=.",
+            {"select": True},
+            AUTOMATIC_BANDWIDTHS,
         )
 
 
-def _require_events(design: Design, rows: Array) -> None:
+def _require_events(design: Design, rows: Array, h: float) -> None:
     if design.binary_outcome and min(events := int(design.events[rows].sum()), len(rows) - events) < LEAST_EVENTS:
         raise CausalError(
             f"The outcome {design.outcome!r} is {design.y.max():g} in {events:,} of the {len(rows):,} rows near "
             f"the cutoff. An interval needs {LEAST_EVENTS} events and {LEAST_EVENTS} non-events there. "
-            "Add data, or widen h=."
+            "Add data, or widen h=.",
+            AUTOMATIC_BANDWIDTHS,
+            *wider(h),
         )

@@ -31,7 +31,8 @@ def best_subset(correlation: Array, factors: Array) -> Array:
     if size < 0:
         raise CausalError(
             "The search for the best subset of donors is too long. Set a smaller max_donors=, name fewer with "
-            "donors=, or use method='fspda'."
+            "donors=, or use method='fspda'.",
+            {"method": "fspda", "criterion": None, "max_donors": None},
         )
     return np.sort(best[:size])
 

@@ -30,10 +30,14 @@ def unit_partitions(
     """For each repeat, every unit's fold. Cohorts are dealt evenly, and clusters stay whole."""
     if isinstance(folds, pd.Series):
         if repeats not in (None, 1):
-            raise CausalError("folds= gives one split, so there is nothing to repeat. Leave repeats= out.")
+            raise CausalError(
+                "folds= gives one split, so there is nothing to repeat. Leave repeats= out.", {"repeats": None}
+            )
         given = panel.per_unit(design, pd.factorize(folds)[0], "folds")
         if clusters is not None and len(set(zip(clusters, given))) > len(set(clusters)):
-            raise CausalError("folds= splits a cluster. Give each cluster one fold, or let folds= be a number.")
+            raise CausalError(
+                "folds= splits a cluster. Give each cluster one fold, or let folds= be a number.", {"folds": None}
+            )
         return [given]
     if repeats is None:
         repeats = min(1 + round(REPEATED_UNITS / int(plan.used.sum())), MOST_REPEATS)

@@ -15,6 +15,12 @@ from causalhd.methods.panels.local import Side
 
 ROWS_PER_CONTROL = 20
 FEW_ROWS = 50  # on a side, within the bandwidth
+AUTOMATIC_BANDWIDTHS = {"h": None, "b": None}
+
+
+def wider(h: float) -> list[dict[str, object]]:
+    """Remedies for a window that holds too little. A wider one has more bias, so the narrowest is first."""
+    return [{"h": float(f"{h * factor:.3g}"), "b": None} for factor in (2, 4, 8)]
 
 
 @dataclass(frozen=True)
@@ -46,7 +52,8 @@ class Window:
             if fewest < LEAST_CLUSTERS_IN_ARM:
                 raise CausalError(
                     f"Near the cutoff one side lies in {counted(fewest, 'cluster')} of {design.sources['cluster']!r}, "
-                    f"and a clustered interval needs {LEAST_CLUSTERS_IN_ARM}. Cluster at a finer level, or widen h=."
+                    f"and a clustered interval needs {LEAST_CLUSTERS_IN_ARM}. Cluster at a finer level, or widen h=.",
+                    *wider(h),
                 )
             clusters = by_first_row(design.clusters[np.concatenate(rows)])
         jackknife = small_sample and clusters is not None and clusters.max() + 1 < FEW_CLUSTERS

@@ -9,6 +9,7 @@ from causalhd.arrays import Array
 from causalhd.design import Design
 from causalhd.errors import CausalError
 from causalhd.inference import Estimate
+from causalhd.methods.panels.intervals import Inference, counterfactuals
 from causalhd.methods.panels.one_unit import Model, Study
 from causalhd.methods.panels.periods import period_name
 from causalhd.parallel import parallel_map, workers
@@ -40,8 +41,10 @@ class Placebo:
         return summarise("Placebo test", facts | {"p-value": f"{self.pvalue:.3f}"}, [block], notes).as_text()
 
 
-def _placebo_gaps(donor: int, study: Study, model: Model) -> Array:
-    return study.placebo(donor).gaps(model)
+def _placebo_gaps(donor: int | None, study: Study, model: Model, inference: Inference) -> Array:
+    """Of a donor, or for None of the treated unit."""
+    study = study if donor is None else study.placebo(donor)
+    return study.y - np.mean([fit.index for fit in counterfactuals(study, model, inference)], axis=0)
 
 
 class OneUnitResults(Results, methods=("hcw", "arco", "fspda")):
@@ -79,10 +82,9 @@ class OneUnitResults(Results, methods=("hcw", "arco", "fspda")):
         with workers(n_jobs, progress):
             # Only the subset search spends its time outside Python, where threads can share it.
             seconds = 0.01 * count * (self.method == "hcw")
-            others = list(
-                parallel_map(_placebo_gaps, range(count), study, self._model, seconds=seconds, label="Donors")
-            )
-        gaps, units = np.column_stack([self.path["gap"], *others]), pd.Index([study.treated, *study.donors])
+            shared = study, self._model, self.details["inference"]
+            each = list(parallel_map(_placebo_gaps, [None, *range(count)], *shared, seconds=seconds, label="Donors"))
+        gaps, units = np.column_stack(each), pd.Index([study.treated, *study.donors])
         before, after = (np.sqrt((part**2).mean(axis=0)) for part in np.split(gaps, [study.before]))
         # Donors that copy each other fit exactly; their rounding errors are no gap.
         ratios = after / np.maximum(before, 1e-9 * np.append(study.y.std(), study.x.std(axis=0)))
@@ -107,6 +109,4 @@ class OneUnitResults(Results, methods=("hcw", "arco", "fspda")):
         facts = {label: value for label, value in super()._facts().items() if label != "Controls"}
         if np.isfinite(self.df_resid):
             facts["Std. errors"] += f", {self.df_resid:.3g} df"
-        if self.details["inference"] == "crossfit":
-            facts["Path's mean gap"] = number(self.details["mean_gap"], self._errors[0])
         return facts | {"Treated unit": str(self.treated_unit)}

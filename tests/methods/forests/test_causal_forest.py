@@ -12,6 +12,7 @@ import causalhd as chd
 from causalhd import CausalError
 from causalhd.datasets.generators.forests import DESIGNS
 from tests import reference
+from tests.refusals import follow
 
 CONTROLS = "x1 + x2 + x3"
 
@@ -232,3 +233,25 @@ def test_refused_verbs(options, verb, message):
     result = fit(**options)
     with pytest.raises(CausalError, match=message):
         verb(result)
+
+
+@pytest.mark.parametrize(
+    ("formula", "options"),
+    [
+        ("y ~ d | x1", {"z_hat": 0.5}),
+        ("y ~ d | x1", {"d_hat": 1.0}),
+        ("y ~ d | x1", {"d_hat": 0.5, "propensity": 0.5}),
+        ("y ~ d | x1", {"y_hat": ["a"] * 600}),
+        ("y ~ d | x1", {"tau_hat": "x4", "tune": True}),
+        ("y ~ d | x1", {"equalize_cluster_weights": True}),
+        ("y ~ d | x1", {"variant": "propensity", "tune": True}),
+        ("y ~ d | x1", {"clip": 0.1, "estimand": "overlap"}),
+        ("y_cont ~ d_cont | x1", {"variant": "propensity"}),
+        ("y_iv ~ d_iv | x1 | z + x2", {}),
+        ("y_arm ~ C(arm) | x1", {"d_hat": 0.3}),
+        ("y_arm ~ C(arm) | x1", {"tau_hat": "x4"}),
+        ("y_arm ~ C(arm) | x1", {"estimand": "coefficient"}),
+    ],
+)
+def test_a_refused_fit_ends_with_one_that_works(formula, options):
+    assert follow(formula, reference.data("narrow"), "causal_forest", num_trees=100, **options).nobs == 600

@@ -1,3 +1,4 @@
+import datetime
 import pickle
 
 import numpy as np
@@ -210,3 +211,31 @@ def test_a_cohort_of_one_has_the_error_of_a_prediction():
     change = np.diff(data.y.to_numpy().reshape(60, 3))[11:, 1]
     result = chd.fit("y ~ d", data, "did", unit="unit", time="time")
     assert result.by_group().bse[3] == pytest.approx(change.std(ddof=1) * np.sqrt(1 + 1 / 49))
+
+
+def test_units_that_enter_no_effect_are_counted_once():
+    data = reference.data("did")
+    treated, never = (data.unit[data.first_treat == start].unique() for start in (4, 0))
+    gone = data.unit.isin(treated[:5]) & (data.time == 3)  # no base period, though they serve as comparisons
+    gone |= data.unit.isin(treated[5:7]) & (data.time < 4)  # never seen untreated
+    gone |= data.unit.isin(never[:3]) & (data.time > 1)
+    result, ever = fit(data=data[~gone]), data.unit[data.d == 1].nunique()
+    assert f"leaves out 7 of the {ever} treated units" in " ".join(result.notes)
+    assert "Dropped 3 untreated units" in " ".join(result.notes)
+    assert f"Treated units,{ever - 7}" in result.summary().as_csv()
+
+
+def test_a_cohort_that_follows_a_period_with_no_rows_is_said_to_be_undated():
+    result = fit(data=reference.data("did").query("time != 3"))
+    assert "No unit is seen between 2 and 4, so cohort 4 holds all that started" in " ".join(result.notes)
+
+
+@pytest.mark.parametrize("kind", [datetime.date, datetime.datetime])
+@pytest.mark.parametrize("first", [1, 1500, 9000])
+def test_dates_of_any_century(first, kind):
+    data = reference.data("did")
+    times = pd.Series([kind(first + 50 * time, 1, 1) for time in data.time], dtype=object)
+    result = fit(data=data.assign(time=times))
+    assert headline(result) == pytest.approx(headline(fit(data=data)))
+    assert "unevenly" not in result.summary().as_text()
+    assert f"{first + 150:04}-01-01" in result.by_group().summary().as_text()

@@ -62,7 +62,7 @@ def test_prop99():
     assert (result.treated_unit, result.first_treated) == ("California", 1989)
     wide = chd.datasets.load("prop99").pivot(index="year", columns="state", values="cigsale").assign(Intercept=1)
     assert result.path.counterfactual.to_numpy() == pytest.approx(wide[result.coef.index] @ result.coef)
-    assert result.path.gap.loc[1989:].mean() == pytest.approx(-16.634, abs=1e-3)
+    assert result.path.gap.loc[1989:].mean() == pytest.approx(-16.9505, abs=1e-4)
 
 
 def test_arco_takes_the_least_bic_on_scikit_learns_path():
