@@ -63,7 +63,7 @@ class FittedForest:
         return frame if len(self.labels) > 1 else frame.iloc[:, 0]
 
     def get_prediction(self, newdata: Any = None, *, target: Hashable | None = None) -> Prediction:
-        """`predict` for one target, by default the first, with intervals that allow for smoothing bias."""
+        """`predict` for one target, by default for each, with intervals that allow for smoothing bias."""
         if not isinstance(self.solver, LocalFit):
             raise CausalError("Intervals are for regression forests, and for moments given by b= and a=.")
         if target is not None and target not in self.labels:
@@ -71,9 +71,9 @@ class FittedForest:
         x, positions, index = self._points(newdata)
         with workers(self.n_jobs, self.progress):
             found = pointwise(self.solver, self.solver.moment, whole_sample(self.design), x)
-        column = 0 if target is None else list(self.labels).index(target)
+        columns = {label: k for k, label in enumerate(self.labels) if target in (None, label)}
         df = np.inf if self.design.clusters is None else float(self.design.clusters.max())
-        return Prediction(replace(found, estimate=found.estimate + self.offset), column, positions, index, df)
+        return Prediction(replace(found, estimate=found.estimate + self.offset), columns, positions, index, df)
 
     def weights(self, newdata: Any) -> Any:
         """A sparse matrix with each new row's weights on the rows of the caller's training data."""

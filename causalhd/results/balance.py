@@ -7,13 +7,16 @@ import pandas as pd
 
 from causalhd.arrays import Array
 from causalhd.design import Design
-from causalhd.errors import CausalError
+from causalhd.errors import CausalError, counted
 from causalhd.inference import Estimate
+from causalhd.inference.variance import critical_value
 from causalhd.overlap import effective_sizes
 from causalhd.scores.propensity import Arms
 from causalhd.solvers import passes
 
 _SHOWN = "{:z.3f}".format
+_LARGE = 0.25  # standardised difference: the usual limit for trusting a regression to adjust (Rubin 2001)
+_GROSS = 0.5  # noted even where chance could give it
 
 
 class Balance(pd.DataFrame):
@@ -74,6 +77,31 @@ def balance(design: Design, estimate: Estimate, estimand: str) -> Balance:
     }
     table.arms = pd.DataFrame(sizes, index=pd.Index(part.levels, name=part.name))
     return table
+
+
+def imbalance_notes(design: Design, estimate: Estimate) -> list[str]:
+    """A note if the weights leave some control far apart. It costs a pass over the controls, and not the table."""
+    assert estimate.weights is not None
+    arms = Arms(design.assignment.arm, design.weights)
+    members = arms.arm == np.arange(arms.count)[:, None]
+
+    def gaps(weights: Array, x: Array) -> Array:
+        return np.ptp((members * arms.normalised(weights)) @ x, axis=0)
+
+    after = gaps(estimate.weights, design.x)
+    noise = np.sqrt(np.sort(1 / effective_sizes(arms.arm, estimate.weights))[-2:].sum())
+    by_chance = noise * critical_value(0.05 / design.p, np.inf)  # the largest gap in an experiment, 19 times in 20
+    limit, worst = min(max(by_chance, _LARGE), _GROSS), int(after.argmax())
+    if after[worst] < limit:
+        return []
+    others = int((after >= limit).sum()) - 1
+    found = f"After weighting, the arms still differ by {after[worst]:.2f} standard deviations in {design.names[worst]}"
+    if others:
+        found += f", and by over {limit:.2f} in {counted(others, 'other control')}"
+    if estimate.final_weights is not None:
+        left = gaps(estimate.final_weights, design.x[:, worst])
+        found += f". Adjustment by the outcome model leaves {left:.2f} in {design.names[worst]}"
+    return [f"{found}. See balance()."]
 
 
 def _variance_ratios(x: Array, means: Array, shares: Array) -> Array:

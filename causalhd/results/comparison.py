@@ -1,5 +1,6 @@
 """Several results in one table."""
 
+from collections import defaultdict
 from collections.abc import Mapping
 from typing import TYPE_CHECKING, Any
 
@@ -61,27 +62,35 @@ class Comparison(Shown):
             "Rows": [f"{result.nobs:,}" for result in results],
             "Controls": [f"{result.design.p:,}" for result in results],
         }
-        facts = {label: " / ".join(dict.fromkeys(values)) for label, values in shared.items()}
+        facts = {label: _fact(dict(zip(self.results, values))) for label, values in shared.items()}
         blocks = [result.block(alpha) for result in results]
         cells = [(result.estimand, row) for result, block in zip(results, blocks) for row in block.rows]
         rows = [[label, kind, *row[1:3], *row[4:]] for label, (kind, row) in zip(self._labels(), cells)]
         rows += [[label, "refused", *[""] * 5] for label in self.refusals]
         header = ["", "estimand", "coef", "std err", "p-value", *blocks[0].header[-2:]]
-        notes = list(dict.fromkeys(f"{result.estimand}: {result.notes[0]}" for result in results))
-        notes += [f"{label} refused: {reason}" for label, reason in self.refusals.items()]
-        notes += [
-            f"{label} has a weak first stage; see its own summary."
-            for label, r in self.results.items()
-            if r.estimate.weak
-        ]
-        notes += list(dict.fromkeys(note for result in results for note in result.design.notes))
-        return summarise("Methods compared", facts, [Block(header, rows)], notes)
+        return summarise("Methods compared", facts, [Block(header, rows)], self._notes(alpha))
+
+    def _notes(self, alpha: float) -> list[str]:
+        """Each model's notes, once. One that is not true of them all starts with the models that it is true of."""
+        true_of = defaultdict(list)
+        for label, result in self.results.items():
+            for note in dict.fromkeys(result.weak_notes(alpha) + result.notes):
+                true_of[note].append(label)
+        shared = [note for note, labels in true_of.items() if len(labels) == len(self.results)]
+        own = [f"{', '.join(labels)}: {note}" for note, labels in true_of.items() if note not in shared]
+        return shared + own + [f"{label} refused: {reason}" for label, reason in self.refusals.items()]
 
     def plot_kinds(self) -> list[str]:
-        return ["effects"] + ["balance"] * any(result.has_weights for result in self.results.values())
+        return ["effects", "balance"] if any(result.has_weights for result in self.results.values()) else ["effects"]
 
-    def plot(self, kind: str = "effects", ax: Any = None) -> Any:
-        """Each estimate with its 95% interval; or, with "balance", each method's balance. Returns the axes."""
+    def plot(self, kind: str = "effects", ax: Any = None, **options: Any) -> Any:
+        """Each estimate with its interval; or, with "balance", each method's balance. Returns the axes."""
         from causalhd.results import plots
 
-        return plots.draw(self, kind, ax, {})
+        return plots.draw(self, kind, ax, options)
+
+
+def _fact(values: Mapping[str, str]) -> str:
+    """The value that the models share, or each value with the models that have it."""
+    labels = {value: [label for label in values if values[label] == value] for value in values.values()}
+    return "; ".join(value if len(labels) == 1 else f"{value} ({', '.join(own)})" for value, own in labels.items())

@@ -12,6 +12,7 @@ from causalhd.arrays import Array
 from causalhd.errors import CausalError
 from causalhd.formula.constraints import linear_constraints
 from causalhd.inference import Estimate, joint
+from causalhd.inference.sup_score import SupScore
 from causalhd.inference.variance import Sampling, critical_value, two_sided_p, wald
 from causalhd.results.report import Block, Shown, number, statistic, summarise
 
@@ -21,14 +22,28 @@ if TYPE_CHECKING:
 
 @dataclass(frozen=True)
 class WaldTest:
-    """`statistic` is chi-square on `df` degrees of freedom; with clusters `pvalue` is from the matching F."""
+    """A joint test of `df` restrictions. It prints the statistic that its p-value comes from.
+
+    Attributes:
+        statistic: Wald's. It is chi-square if `df_resid` is infinite.
+        df_resid: Of the covariance. If it is finite, as with clusters, `pvalue` is that of Hotelling's F.
+    """
 
     statistic: float
     df: int
     pvalue: float
+    df_resid: float = np.inf
+
+    @classmethod
+    def of(cls, gaps: Array, covariance: Array, df_resid: float) -> "WaldTest":
+        return cls(*wald(gaps, covariance, df_resid), df_resid)
 
     def __str__(self) -> str:
-        return f"chi-square {self.statistic:.2f} on {self.df} df, p = {self.pvalue:.3f}"
+        if np.isinf(self.df_resid):
+            return f"chi-square {self.statistic:.2f} on {self.df} df, p = {self.pvalue:.3f}"
+        left = max(self.df_resid - self.df + 1, 1)
+        f = self.statistic * left / (self.df_resid * self.df)
+        return f"F {f:.2f} on {self.df} and {round(left, 1):g} df, p = {self.pvalue:.3f}"
 
 
 class Effects(Shown):
@@ -60,14 +75,14 @@ class Effects(Shown):
 
     @property
     def tvalues(self) -> pd.Series:
-        return self.params / self.bse
+        """Against no effect. With a weak first stage it is the robust test's, and not `params / bse`."""
+        weak = self.estimate.weak
+        return self.params / self.bse if weak is None else self._series(np.array([weak.statistic(0)]))
 
     @property
     def pvalues(self) -> pd.Series:
-        """Two-sided, against no effect; from the Anderson-Rubin test if the first stage is weak."""
-        weak = self.estimate.weak
-        t = self.tvalues.to_numpy() if weak is None else np.array([weak.statistic(0)])
-        return self._series(two_sided_p(t, self.df_resid))
+        """Two-sided, of `tvalues`."""
+        return self._series(two_sided_p(self.tvalues.to_numpy(), self.df_resid))
 
     def cov_params(self) -> pd.DataFrame:
         return pd.DataFrame(self._covariance, index=self._labels, columns=self._labels, copy=True)
@@ -134,7 +149,7 @@ class Effects(Shown):
         gaps, covariance, _ = self._restricted(r_matrix)
         if (weak := self.estimate.weak and self.t_test(r_matrix).estimate.weak) is not None:
             gaps, covariance = np.array([weak.statistic(0)]), np.ones((1, 1))
-        return WaldTest(*wald(gaps, covariance, self.df_resid))
+        return WaldTest.of(gaps, covariance, self.df_resid)
 
     def summary_frame(self, alpha: float = 0.05, joint: bool = False) -> pd.DataFrame:
         """The table of estimates as a data frame."""
@@ -180,17 +195,24 @@ class Effects(Shown):
     def summary(self, alpha: float = 0.05, joint: bool = False) -> "Summary":
         """The printed table, with `as_text`, `as_html`, `as_latex` and `as_csv`."""
         notes = self.notes + ["The intervals hold for all rows at once."] * (joint and len(self._labels) > 1)
-        if self.estimate.weak is not None:
-            pieces = self.estimate.weak.accepted(critical_value(alpha, self.df_resid))
-            shown = " and ".join(
-                f"[{number(low, self._errors[0])}, {number(high, self._errors[0])}]" for low, high in pieces
-            )
-            notes = [
-                f"The first stage is weak (F = {self.estimate.weak.first_stage_f:.1f}), so the standard error "
-                f"misleads. The p-value and the interval are Anderson-Rubin's, whose {1 - alpha:.0%} set is {shown}.",
-                *notes,
-            ]
-        return summarise(self.title, self._facts(), self._blocks(alpha, joint), notes)
+        return summarise(self.title, self._facts(), self._blocks(alpha, joint), self.weak_notes(alpha) + notes)
+
+    def weak_notes(self, alpha: float = 0.05) -> list[str]:
+        """What stands in for the Wald test and interval, if the first stage is weak."""
+        weak, error = self.estimate.weak, self._errors[0]
+        if weak is None:
+            return []
+        pieces = weak.accepted(critical_value(alpha, self.df_resid))
+        shown = " and ".join(f"[{number(low, error)}, {number(high, error)}]" for low, high in pieces)
+        source = (
+            "The test and the interval join the sup-score test, over all the instruments, to Wald's: an effect is "
+            f"rejected only if both reject it. The union of their {1 - alpha:.0%} sets is"
+            if isinstance(weak, SupScore)
+            else f"The test and the interval are Anderson-Rubin's, whose {1 - alpha:.0%} set is"
+        )
+        return [
+            f"The first stage is weak (F = {weak.first_stage_f:.1f}), so the standard error misleads. {source} {shown}."
+        ]
 
     def plot(self, kind: str | None = None, ax: Any = None, **options: Any) -> Any:
         """Draw on matplotlib axes, and return them. `plot_kinds()` lists what applies, the default first."""

@@ -1,5 +1,6 @@
 """Effects in subgroups, from the score of the whole fit."""
 
+from dataclasses import replace
 from typing import TYPE_CHECKING, Any
 
 import numpy as np
@@ -7,14 +8,16 @@ import pandas as pd
 
 from causalhd.arrays import Array
 from causalhd.design import Design
-from causalhd.design.sizes import require_enough
+from causalhd.design.sizes import LEAST_IN_ARM, require_enough
 from causalhd.design.table import as_column
 from causalhd.design.text import refuse_two_spellings
+from causalhd.design.treatment import code_treatment
 from causalhd.errors import CausalError, counted, listing, nearest
 from causalhd.formula.factors import Column, level_name
-from causalhd.formula.terms import variables_of
+from causalhd.formula.terms import parse, variables_of
 from causalhd.inference import Estimate
 from causalhd.inference.anderson_rubin import WEAK_F
+from causalhd.results.circular import is_cut_from
 from causalhd.results.effects import Effects, WaldTest
 from causalhd.results.report import Block
 
@@ -22,13 +25,16 @@ if TYPE_CHECKING:
     from causalhd.results.results import Results
 
 MOST_VALUES = 12  # a number with more values is cut into quartiles
+_ROUNDING = 1e-7  # of its standard deviation: what absorbing leaves of a treatment that is fixed in a group
 
 
 class GroupEffects(Effects):
     """The effect in each group. `conf_int(joint=True)` holds for all at once.
 
+    A group that cannot have an estimate is listed with NaN, and `notes` says why.
+
     Attributes:
-        equality: The test that the groups share one effect.
+        equality: The test that the groups share one effect; NaN unless two have an estimate.
         sizes: The rows in each group.
     """
 
@@ -66,10 +72,17 @@ def _groups(design: Design, by: Any) -> tuple[pd.Categorical, list[str]]:
         values = as_column(by, name)[design.rows]
     else:
         raise CausalError(f"by= takes the name of one control or a pandas Series, not a {type(by).__name__}.")
-    if name == design.outcome and np.array_equal(values, design.y):
+    if np.array_equal(values, design.variables.get(design.outcome, design.y)):
         raise CausalError(
-            f"Groups by the outcome {name!r} have no causal meaning. Group by what came before treatment."
+            f"Groups by the outcome {design.outcome!r} have no causal meaning. Group by what came before treatment."
         )
+    groups, labels = _cut(name, values)
+    if len(labels) < 2:
+        raise CausalError(f"{name!r} makes only one group. Group by something that varies.")
+    return groups, labels
+
+
+def _cut(name: str, values: Column) -> tuple[pd.Categorical, list[str]]:
     groups = pd.Categorical(values).remove_unused_categories()
     refuse_two_spellings(name, groups)
     labels = [f"{name} = {level_name(level)}" for level in groups.categories]
@@ -79,9 +92,21 @@ def _groups(design: Design, by: Any) -> tuple[pd.Categorical, list[str]]:
         groups = pd.Categorical(np.where(np.isnan(values), np.nan, np.searchsorted(cuts, values)))
         bounds = ["", *(f"{cut:.4g} < " for cut in cuts)], [*(f" <= {cut:.4g}" for cut in cuts), ""]
         labels = [f"{low}{name}{high}" for low, high in zip(*bounds)]
-    if len(labels) < 2:
-        raise CausalError(f"{name!r} makes only one group. Group by something that varies.")
     return groups, labels
+
+
+def refuse_own_predictions(result: "Results", values: Column) -> None:
+    """Refuse values on the design's rows that were made from the result's predictions or scores."""
+    if result.estimate.predict is None:
+        return
+    held_out = result.estimate.predict(None).reshape(result.nobs, -1) / result.bse.to_numpy()
+    if is_cut_from(result._own_predictions(), _cut("", values)[0].codes, result.design.x, held_out):
+        raise CausalError(
+            "These values follow this fit's own predictions. Out-of-bag or not, those depend on the outcomes that "
+            "would judge them, so differences would be found where there are none. A causal forest's "
+            "rank_average_effect() ranks each row by a forest that has seen none of the rows that it judges."
+            + result._honest_ranking()
+        )
 
 
 def group_effects(result: "Results", by: Any) -> GroupEffects:
@@ -95,33 +120,72 @@ def group_effects(result: "Results", by: Any) -> GroupEffects:
     slope = np.broadcast_to(estimate.slope.reshape(design.n, -1), estimate.influence.shape)
     slope = slope / slope.mean(axis=0)
     score = estimate.influence - slope * estimate.influence.mean(axis=0)
-    members = [groups.codes == code for code in range(len(labels))]
-    gaps, influences, slopes = [], [], []
-    for rows, label in zip(members, labels):
-        require_enough(design, rows, f" where {label}")
+    members, as_given = [groups.codes == code for code in range(len(labels))], _before_absorbing(result)
+    gaps, influences, slopes, estimated, reasons = [], [], [], [], []
+    for k, (rows, label) in enumerate(zip(members, labels)):
         own = slope * rows[:, None]
-        if design.instrument:
-            _require_first_stage(result, own[:, 0], rows, label)
+        try:
+            require_enough(as_given, rows, f" where {label}")
+            _require_variation(as_given, design, rows, label)
+            if design.instrument:
+                _require_first_stage(result, own[:, 0], rows, label)
+        except CausalError as error:
+            reasons.append(f"No estimate for {label}. {error}")
+            own = np.full_like(own, np.nan)
+        else:
+            estimated.append(k)
         gaps.append(rows @ score / own.sum(axis=0))
         influences.append((score * rows[:, None] - gaps[-1] * own) / own.mean(axis=0))
         slopes.append(own)
+    if not estimated:
+        raise CausalError(f"No group can have an estimate. {' '.join(reasons[:2])}")
+    if not isinstance(by, str):
+        refuse_own_predictions(result, groups)
 
-    effects, count = list(result.params.index), len(labels)
+    effects, count, clusters = list(result.params.index), len(labels), design.clusters
     joined = Estimate(
         np.concatenate(gaps) + np.tile(estimate.params, count),
         np.hstack(influences),
         labels if len(effects) == 1 else [f"{effect}, {label}" for label in labels for effect in effects],
-        df=None if design.clusters is None else min(len(np.unique(design.clusters[rows])) for rows in members) - 1,
+        df=None if clusters is None else min(len(np.unique(clusters[members[k]])) for k in estimated) - 1,
         slope=np.hstack(slopes),
         shift=None if estimate.shift is None else np.tile(estimate.shift, count),
     )
-    table = GroupEffects(joined, result.sampling, f"Effect of {design.treatment.name} by group", seed=result.seed)
-    table.equality = table.wald_test(np.kron(np.diff(np.eye(count), axis=0), np.eye(len(effects))))
+    table = GroupEffects(joined, result.sampling, f"Effect of {design.treatment.name} by group", reasons, result.seed)
     table.sizes = pd.Series([int(rows.sum()) for rows in members], index=labels, name="rows")
-    table.notes.append(f"Test that the groups share one effect: {table.equality}.")
+    table.equality = WaldTest(np.nan, 0, np.nan)
+    if len(estimated) > 1:
+        table.equality = table.wald_test(np.kron(np.diff(np.eye(count)[estimated], axis=0), np.eye(len(effects))))
+        which = "groups with an estimate" if reasons else "groups"
+        table.notes.insert(0, f"Test that the {which} share one effect: {table.equality}.")
     if ungrouped := int((groups.codes < 0).sum()):
         table.notes.append(f"Left out for a missing group: {counted(ungrouped, 'row')}.")
     return table
+
+
+def _before_absorbing(result: "Results") -> Design:
+    """With the arms or doses as they were: less their fixed effects, they vary even where nobody is treated."""
+    design = result.design
+    if not design.absorbed.rank:
+        return design
+    roles = parse(result.run.formula, None, tuple(design.variables), ())
+    treatment = code_treatment("treatment", roles.treatments, design.variables, design.n)
+    instrument = design.instrument and code_treatment("instrument", roles.instruments, design.variables, design.n)
+    return replace(design, treatment=treatment, instrument=instrument)
+
+
+def _require_variation(as_given: Design, design: Design, rows: Array, label: str) -> None:
+    """A slope needs rows off the group's commonest dose, as a difference needs rows in each arm."""
+    for name, given, within in zip(design.treatment.labels, as_given.treatment.columns.T, design.treatment.columns.T):
+        varying = rows.sum() - np.unique(given[rows], return_counts=True)[1].max()
+        if design.absorbed.rank:
+            varying = min(varying, np.count_nonzero(np.abs(within[rows]) > _ROUNDING * within.std()))
+        if varying < LEAST_IN_ARM:
+            inside = " within the absorbed groups" if design.absorbed.rank else ""
+            raise CausalError(
+                f"{name} varies{inside} in {counted(varying, 'row')} where {label}, and an interval needs "
+                f"{LEAST_IN_ARM}. Merge groups."
+            )
 
 
 def _require_first_stage(result: "Results", slope: Array, rows: Array, label: str) -> None:

@@ -24,13 +24,19 @@ class Ratios(Effects):
 
 def ratios(means: Effects, kind: str, labels: list[str], binary_outcome: bool) -> Ratios:
     """Each arm against the first."""
-    if kind not in ("risk", "odds"):
-        raise CausalError(f"A ratio is 'risk' or 'odds', not {kind!r}.")
-    if kind == "odds" and not binary_outcome:
-        raise CausalError("An odds ratio needs a 0/1 outcome. ratio('risk') gives the ratio of the means.")
     mean = means.estimate.params
-    if mean.min() <= 0 or (kind == "odds" and mean.max() >= 1):
-        raise CausalError(f"The arms' means ({listing(mean.round(4))}) have no {kind} ratio. Report the difference.")
+    if mean.min() <= 0:
+        raise CausalError(
+            f"The arms' means ({listing(mean.round(4))}) have no ratio. Report the difference. Try: result.arm_means()"
+        )
+    if kind not in ("risk", "odds"):
+        raise CausalError(f"A ratio is 'risk' or 'odds', not {kind!r}. Try: result.ratio('risk')")
+    if kind == "odds" and not binary_outcome:
+        raise CausalError(
+            "An odds ratio needs a 0/1 outcome. The ratio of the means does not. Try: result.ratio('risk')"
+        )
+    if kind == "odds" and mean.max() >= 1:
+        raise CausalError(f"The arms' means ({listing(mean.round(4))}) have no odds ratio. Try: result.ratio('risk')")
     level = mean if kind == "risk" else mean / (1 - mean)
     log_slope = 1 / mean if kind == "risk" else 1 / (mean * (1 - mean))
     ratio = level[1:] / level[0]

@@ -1,6 +1,6 @@
 """The result of one fit."""
 
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
 from dataclasses import replace
 from types import SimpleNamespace
 from typing import ClassVar
@@ -8,6 +8,7 @@ from typing import ClassVar
 import numpy as np
 import pandas as pd
 
+from causalhd.arrays import Array
 from causalhd.design import Design
 from causalhd.design.design import is_binary
 from causalhd.errors import CausalError, listing
@@ -17,7 +18,7 @@ from causalhd.overlap import effective_sizes
 from causalhd.parallel import workers
 from causalhd.registry import ESTIMANDS
 from causalhd.results import families
-from causalhd.results.balance import Balance, balance
+from causalhd.results.balance import Balance, balance, imbalance_notes
 from causalhd.results.effects import Effects
 from causalhd.results.groups import GroupEffects, group_effects
 from causalhd.results.ratios import ratios
@@ -68,6 +69,8 @@ class Results(Effects):
                 f"The standard error is zero or undefined: nothing in {design.outcome!r} is left unexplained. "
                 "Remove controls that the outcome is computed from."
             )
+        if self.has_weights:
+            self.notes += imbalance_notes(design, estimate)
 
     def _what_was_estimated(self) -> str:
         design = self.design
@@ -124,9 +127,17 @@ class Results(Effects):
 
         Args:
             by: A control of the formula, or a Series on the caller's index. It must not depend on the
-                treatment. A number with more than 12 values is cut into quartiles.
+                treatment, nor on this fit's predictions. A number with more than 12 values is cut into quartiles.
         """
         return group_effects(self, by)
+
+    def _own_predictions(self) -> Iterator[Array]:
+        """Row-wise numbers that this result hands out, and that depend on the outcomes."""
+        yield from ()
+
+    def _honest_ranking(self) -> str:
+        """The call that says whether those predicted to gain most do, as the end of a refusal."""
+        return ""
 
     def sensitivity(
         self,

@@ -10,7 +10,7 @@ from causalhd.arrays import Array
 from causalhd.design import Design
 from causalhd.errors import CausalError, counted
 from causalhd.inference import Estimate
-from causalhd.inference.variance import Sampling, wald
+from causalhd.inference.variance import Sampling
 from causalhd.methods.panels.aggregation import GroupTime
 from causalhd.methods.panels.periods import period_name
 from causalhd.results.effects import Effects, WaldTest
@@ -121,7 +121,7 @@ class DifferenceResults(Results, methods=("did",)):
     def pretrend_test(self) -> WaldTest:
         """The Wald test that every cell before treatment (and anticipation) has no effect."""
         if isinstance(self._pretrend, str):
-            raise CausalError(f"There is no pre-trend test: {self._pretrend}. See event_study().")
+            raise CausalError(f"There is no pre-trend test: {self._pretrend}. Try: result.event_study()")
         return self._pretrend
 
     @cached_property
@@ -139,7 +139,7 @@ class DifferenceResults(Results, methods=("did",)):
         assert early.covariance is not None
         if not (early.covariance.diagonal() > 0).all():
             return "the outcome does not vary in some period before treatment"
-        test = WaldTest(*wald(early.params, early.covariance, cells.df))
+        test = WaldTest.of(early.params, early.covariance, cells.df)
         return test if test.df == before.sum() else singular
 
     def unit_scores(self) -> tuple[Estimate, Sampling]:

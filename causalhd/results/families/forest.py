@@ -1,6 +1,7 @@
 """What a causal forest says beyond the average: who gains most, and whether that can be believed."""
 
-from collections.abc import Mapping, Sequence
+import copy
+from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import replace
 from typing import Any, cast
 
@@ -11,12 +12,14 @@ from causalhd.arrays import Array
 from causalhd.design.sizes import require_enough
 from causalhd.errors import CausalError, listing, nearest, require_between
 from causalhd.forest.forest import Points
+from causalhd.inference.estimate import Estimate, side_by_side
 from causalhd.inference.variance import Sampling
 from causalhd.methods.forests.conditional import EffectForest
 from causalhd.parallel import generator, workers
 from causalhd.results.conditional import ConditionalResults
 from causalhd.results.effects import Effects
-from causalhd.results.families.forest_tables import OneSided, Rate, regressors
+from causalhd.results.families.forest_tables import OneSided, Rate, by_contrast, is_terms, regressors
+from causalhd.results.groups import refuse_own_predictions
 from causalhd.results.prediction import Prediction, importance_by_term
 from causalhd.scores.heterogeneity import projected, rank_weighted
 from causalhd.scores.propensity import Arms, bounds
@@ -25,7 +28,7 @@ _DECILES = tuple(k / 10 for k in range(1, 10))
 
 
 class ForestResults(ConditionalResults, methods=["causal_forest"]):
-    """With several arms, `effect=` names the contrast that a verb is about; by default the first."""
+    """With several arms, a verb answers for every contrast by name, or for the one that `effect=` names."""
 
     @property
     def _forest(self) -> EffectForest:
@@ -52,14 +55,35 @@ class ForestResults(ConditionalResults, methods=["causal_forest"]):
         effect = f"The effect of {design.treatment.name} on {design.outcome} is {what}."
         return f"{effect} It assumes that {self._assumption()}."
 
-    def _column(self, effect: str | None) -> int:
-        """The position of one contrast, for a verb that gives intervals."""
+    def _columns(self, effect: str | None) -> dict[Any, int]:
+        """The position of one contrast, or of each, for a verb that gives intervals."""
         if self.estimate.weak is not None:
-            raise CausalError("The first stage is too weak to say how the effect varies. Use a stronger instrument.")
+            raise CausalError(
+                "The first stage is too weak to say how the effect varies. The average has an interval. Try: result.conf_int()"
+            )
         labels = list(self._labels)
         if effect is not None and effect not in labels:
-            raise CausalError(f"There is no effect {effect!r}.{nearest(effect, labels)} They are: {listing(labels)}.")
-        return 0 if effect is None else labels.index(effect)
+            raise CausalError(
+                f"There is no effect {effect!r}.{nearest(effect, labels)} They are: {listing(labels)}. Leave effect= out for all."
+            )
+        return {label: k for k, label in enumerate(labels) if effect in (None, label)}
+
+    def _own_predictions(self) -> Iterator[Array]:
+        if self._forest.grown is not None:
+            yield from super()._own_predictions()
+        if self.estimand == "ate" or self._is_average_slope:
+            yield from map(self._scores, range(len(self._labels)))
+
+    def _honest_ranking(self) -> str:
+        has_scores = self.estimand in ("ate", "late") or self._is_average_slope
+        return " Try: result.rank_average_effect()" if has_scores and self._forest.grown else super()._honest_ranking()
+
+    def _regressors(self, given: Any) -> tuple[list[str], Array]:
+        names, columns = regressors(self.design, given)
+        if not is_terms(given):
+            for values in columns.T:
+                refuse_own_predictions(self, values)
+        return names, columns
 
     def predict(self, newdata: Any = None, *, n_jobs: int | None = None) -> pd.Series | pd.DataFrame:
         """The conditional effect of each new row, or out of bag that of each row of the fit."""
@@ -70,14 +94,14 @@ class ForestResults(ConditionalResults, methods=["causal_forest"]):
         self, newdata: Any = None, *, effect: str | None = None, n_jobs: int | None = None
     ) -> Prediction:
         """`predict` with an interval for each row's conditional effect that allows for smoothing bias."""
-        column, (x, positions, index) = self._column(effect), self._points(newdata)
+        columns, (x, positions, index) = self._columns(effect), self._points(newdata)
         if self.design.p == 0 or len(positions) == 0:
-            raise CausalError("Pointwise intervals need controls, and rows to predict. See conf_int() for the average.")
+            raise CausalError(
+                "Pointwise intervals need controls, and rows to predict. The average has an interval. Try: result.conf_int()"
+            )
         with workers(n_jobs, None):
             pointwise = self._forest.pointwise(self.design, x)
-        return Prediction(
-            pointwise, column, positions, index, self.df_resid, self._possible(np.array([-np.inf, np.inf]))
-        )
+        return Prediction(pointwise, columns, positions, index, self.df_resid, self._most_possible)
 
     def variable_importance(self) -> pd.Series:
         """Each term's share of the cuts near the roots. It describes the trees, and tests nothing."""
@@ -98,23 +122,34 @@ class ForestResults(ConditionalResults, methods=["causal_forest"]):
         Args:
             on: Terms in the formula's variables, as in "age + C(region)"; a list of them; or a Series or
                 data frame on the caller's index.
-            effect: The contrast.
+            effect: One contrast; by default each.
         """
-        column, design = self._column(effect), self.design
-        names, columns = regressors(design, on)
-        estimate = projected(*self._score(column), columns, self._weights, design.clusters)
-        shift = None if self.estimate.shift is None else np.append(self.estimate.shift[column], np.zeros(len(names)))
-        estimate = replace(estimate, labels=["Intercept", *names], shift=shift)
-        title = f"Best linear projection of the effect of {self._labels[column]}"
-        return Effects(estimate, Sampling(self._weights, design.clusters), title, seed=self.seed)
+        contrasts, clusters, estimates = self._columns(effect), self.design.clusters, []
+        names, columns = self._regressors(on)
+        for k in contrasts.values():
+            shift = None if self.estimate.shift is None else np.append(self.estimate.shift[k], np.zeros(len(names)))
+            estimates.append(replace(projected(*self._score(k), columns, self._weights, clusters), shift=shift))
+        estimate = replace(side_by_side(estimates), labels=by_contrast(contrasts, ["Intercept", *names]))
+        title = f"Best linear projection of the effect of {', '.join(contrasts)}"
+        return Effects(estimate, Sampling(self._weights, clusters), title, seed=self.seed)
 
     def calibration_test(self, *, effect: str | None = None) -> Effects:
         """Regress the outcome on the mean of the out-of-bag effects and on their deviations from it.
 
         Both coefficients are 1 if the forest is right. A positive second one shows that the effect varies.
         """
-        column, centred, weights = self._column(effect), self._forest.centred, self._weights
-        effects = self._forest(None)
+        contrasts = self._columns(effect)
+        labels = by_contrast(contrasts, ["mean prediction", "differential prediction"])
+        estimate = replace(side_by_side([self._calibration(k) for k in contrasts.values()]), labels=labels)
+        notes = [
+            "Both are 1 if the forest is well calibrated. The p-values are one-sided; a small second one shows "
+            "that the effect varies, and that test is conservative when it does not."
+        ]
+        title = f"Calibration of the forest for {', '.join(contrasts)}"
+        return OneSided(estimate, Sampling(self._weights, self.design.clusters), title, notes, self.seed)
+
+    def _calibration(self, column: int) -> Estimate:
+        centred, weights, effects = self._forest.centred, self._weights, self._forest(None)
         tau, d, z = effects[:, column], centred.d[:, column], centred.z[:, column]
         mean, y = np.mean(weights * tau), centred.residual(effects) + tau * d
         if np.ptp(tau) <= 1e-10 * abs(mean):
@@ -123,14 +158,7 @@ class ForestResults(ConditionalResults, methods=["causal_forest"]):
             )
         leverage = weights * (z**2 + 1e-14 * z.var())
         estimate = projected(weights * z * y, weights * z * d, (tau - mean)[:, None], leverage, self.design.clusters)
-        estimate = estimate.combined(np.diag([1 / mean, 1]), ["mean prediction", "differential prediction"])
-        notes = [
-            "Both are 1 if the forest is well calibrated. The p-values are one-sided; a small second one shows "
-            "that the effect varies, and that test is conservative when it does not."
-        ]
-        return OneSided(
-            estimate, Sampling(weights, self.design.clusters), "Calibration of the forest", notes, self.seed
-        )
+        return estimate.combined(np.diag([1 / mean, 1]))
 
     def _scores(self, column: int) -> Array:
         if self.estimand == "late":
@@ -144,9 +172,10 @@ class ForestResults(ConditionalResults, methods=["causal_forest"]):
             )
         return np.divide(*self._score(column))
 
-    def scores(self, *, effect: str | None = None) -> pd.Series:
+    def scores(self, *, effect: str | None = None) -> pd.Series | pd.DataFrame:
         """Doubly robust scores, whose mean over any rows chosen by their controls estimates those rows' effect."""
-        return self.design.on_index(self._scores(self._column(effect)), "score")
+        each = [self.design.on_index(self._scores(k), name) for name, k in self._columns(effect).items()]
+        return pd.concat(each, axis=1) if len(each) > 1 else each[0].rename("score")
 
     def rank_average_effect(
         self, priority: Any = None, *, q: Sequence[float] = _DECILES, effect: str | None = None
@@ -158,28 +187,34 @@ class ForestResults(ConditionalResults, methods=["causal_forest"]):
                 a dict of two, to compare them. It must not depend on these outcomes, as `predict()` does.
                 By default a new forest on half of the rows, or clusters, ranks the other half.
             q: The shares of the population at which the curve is evaluated.
-            effect: The contrast.
+            effect: One contrast; by default each.
         """
-        column, design, rng = self._column(effect), self.design, generator(self.seed, 7)
+        contrasts, design, rng = self._columns(effect), self.design, generator(self.seed, 7)
         shares = np.atleast_1d(q)
         for share in shares.tolist():
             require_between("q", share, 0, 1 + 1e-12)
-        scores, units = self._scores(column), np.arange(design.n) if design.clusters is None else design.clusters
+        scores = {k: self._scores(k) for k in contrasts.values()}
+        units = np.arange(design.n) if design.clusters is None else design.clusters
         rows, notes = np.ones(design.n, dtype=bool), []
         if priority is None:
             rows = (rng.permutation(units.max() + 1) <= units.max() // 2)[units]
             require_enough(design, rows, " in the half that is ranked")
-            priorities = {"": self._ranked_by_the_rest(rows)[:, column]}
+            priorities = {"": self._ranked_by_the_rest(rows)}
             notes.append(f"A forest grown on the other half ranked the {rows.sum():,} rows evaluated here.")
         else:
             given = priority if isinstance(priority, Mapping) else {"": priority}
-            priorities = {str(name): self._priority(values, column) for name, values in given.items()}
+            priorities = {str(name): self._priority(values) for name, values in given.items()}
         if not 0 < len(priorities) < 3 or any(np.ptp(values) == 0 for values in priorities.values()):
             raise CausalError("Give one priority, or a dict of two. Each must differ between rows.")
         units = np.unique(units[rows], return_inverse=True)[1]
-        found, halves = rank_weighted(scores[rows], self._weights[rows], units, [*priorities.values()], shares, rng)
+        answers = {}
+        for name, k in contrasts.items():  # the same halves serve each, which gives the covariance between them
+            ranks = [values[:, k] for values in priorities.values()]
+            answers[name] = rank_weighted(
+                scores[k][rows], self._weights[rows], units, ranks, shares, copy.deepcopy(rng)
+            )
         df = np.inf if design.clusters is None else float(units.max())
-        return Rate.of(list(priorities), found, halves, shares, df, notes, self.seed)
+        return Rate.of(list(priorities), answers, shares, df, notes, self.seed)
 
     def _ranked_by_the_rest(self, rows: Array) -> Array:
         whole = self._forest.fit.forest
@@ -188,14 +223,9 @@ class ForestResults(ConditionalResults, methods=["causal_forest"]):
             points = Points(np.asfortranarray(whole.training.codes[rows]), whole.training.units[:0])
             return half.solve(points).theta[:, half.moment.targets]
 
-    def _priority(self, given: Any, column: int) -> Array:
-        names, values = regressors(self.design, given)
+    def _priority(self, given: Any) -> Array:
+        """The same column for each contrast."""
+        names, values = self._regressors(given)
         if len(names) != 1:
             raise CausalError(f"A priority is one number for each row, not {len(names)}.")
-        if self._forest.grown is not None and np.array_equal(
-            values[:, 0], self._possible(self._forest(None)[:, column])
-        ):
-            raise CausalError(
-                "Out-of-bag predictions depend on the outcomes that would judge them. Leave priority= out."
-            )
-        return values[:, 0]
+        return values.repeat(len(self._labels), axis=1)

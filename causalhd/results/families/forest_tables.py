@@ -1,6 +1,6 @@
 """The tables that a causal forest's verbs return, and the variables that they are given."""
 
-from collections.abc import Sequence
+from collections.abc import Collection, Mapping, Sequence
 from dataclasses import replace
 from typing import Any
 
@@ -49,31 +49,47 @@ class Rate(Effects):
     def of(
         cls,
         names: Sequence[str],
-        found: Array,
-        halves: Array,
+        answers: Mapping[str, tuple[Array, Array]],
         shares: Array,
         df: float,
         notes: Sequence[str],
         seed: int,
     ) -> "Rate":
-        """From the answers of `rank_weighted`."""
+        """From the answer of `rank_weighted` for each contrast."""
+        found = np.array([own for own, _ in answers.values()])  # contrasts x priorities x (areas, then the curve)
+        halves = np.stack([own for _, own in answers.values()], axis=1)
         if len(names) == 2:
-            names, contrasts = [*names, " - ".join(names)], np.array([[1, 0], [0, 1], [1, -1]])
-            found, halves = contrasts @ found, contrasts @ halves
-        labels = [f"{area} {name}".strip() for name in names for area in ("AUTOC", "Qini")]
-        areas = Estimate(found[:, :2], None, labels, np.cov(halves[..., :2].reshape(len(halves), -1).T), df)
+            names, difference = [*names, " - ".join(names)], np.array([[1, 0], [0, 1], [1, -1]])
+            found, halves = difference @ found, difference @ halves
+
+        def estimate(part: Any, labels: list[Any]) -> Estimate:
+            covariance = np.cov(halves[part].reshape(len(halves), -1).T)
+            return Estimate(found[part], None, by_contrast(answers, labels), covariance, df)
+
+        areas = estimate(np.s_[..., :2], [f"{area} {name}".strip() for name in names for area in ("AUTOC", "Qini")])
         about = "Both are zero if the ranking is no better than chance, and positive if those ranked first gain more."
-        rate = cls(areas, Sampling(np.empty(0)), "Rank-weighted average treatment effect", [about, *notes], seed)
-        points = Estimate(found[-1, 2:], None, shares.tolist(), np.cov(halves[:, -1, 2:].T), df)
-        rate.curve = Effects(points, rate.sampling, "Effect among those ranked first, less the average", notes, seed)
+        effects = ", ".join(answers)
+        rate = cls(areas, Sampling(np.empty(0)), f"Rank-weighted average effect of {effects}", [about, *notes], seed)
+        title = f"Effect of {effects} among those ranked first, less the average"
+        rate.curve = Effects(estimate(np.s_[..., -1, 2:], shares.tolist()), rate.sampling, title, notes, seed)
         return rate
+
+
+def by_contrast(contrasts: Collection[str], labels: list[Any]) -> list[Any]:
+    """The labels of a table's rows, repeated under each contrast's name if there are several."""
+    return labels if len(contrasts) == 1 else [f"{contrast}, {label}" for contrast in contrasts for label in labels]
+
+
+def is_terms(given: Any) -> bool:
+    """Whether it is text of a formula, or a list of such, and not values."""
+    return isinstance(given, str) or (isinstance(given, list | tuple) and all(isinstance(term, str) for term in given))
 
 
 def regressors(design: Design, given: Any) -> tuple[list[str], Array]:
     """Names and columns, on the design's rows, of terms or of values on the caller's index."""
     if given is None:
         return [], np.empty((design.n, 0))
-    if isinstance(given, list | tuple) and all(isinstance(term, str) for term in given):
+    if is_terms(given) and not isinstance(given, str):
         given = " + ".join(given)
     terms, columns = _from_formula(design, given) if isinstance(given, str) else _from_values(design, given)
     encoder = Encoder(terms)

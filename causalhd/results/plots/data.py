@@ -12,6 +12,7 @@ from causalhd.results.groups import variable
 from causalhd.results.plots import style
 from causalhd.results.plots.estimates import effect_label, effects
 from causalhd.results.plots.style import BLUE, GREY, ORANGE
+from causalhd.results.report import number
 
 _MOST_POINTS = 3000
 
@@ -35,18 +36,23 @@ def heterogeneity(result: Any, ax: Axes | None, *, by: Any = None) -> Axes:
     values = variable(design, by) if isinstance(by, str) else None
     if by is not None and (not isinstance(values, np.ndarray) or len(np.unique(values)) <= 12):
         return style.label(effects(result.group_effects(by), ax), effect_label(result), title="Effects by group")
-    ax, predicted = style.axes(ax), pd.DataFrame(result.predict()).to_numpy()[design.rows, 0]
-    average: dict[str, Any] = {"color": ORANGE, "linestyle": "--", "label": f" {result.estimand.upper()}"}
-    if values is None:
-        ax.hist(predicted, 40, color=BLUE, alpha=0.7)
-        ax.axvline(result.params.iloc[0], **average)
-        style.label(ax, f"Predicted effect on {design.outcome}", "Rows", "Conditional effects")
-    else:
-        _cloud(ax, values[~np.isnan(values)], predicted[~np.isnan(values)], 0, "mean prediction")
-        ax.axhline(result.params.iloc[0], **average)
-        style.label(ax, by, f"Predicted effect on {design.outcome}", "Conditional effects")
+    ax, predictions = style.axes(ax), result.predict()
+    contrasts = pd.DataFrame(predictions).iloc[design.rows]
+    for k, (name, own) in enumerate(contrasts.items()):
+        several, predicted = contrasts.shape[1] > 1, own.to_numpy()
+        prefix, colour = (f"{style.plain(name, 40)}: ", style.colour(k)) if several else ("", ORANGE)
+        average: dict[str, Any] = {"color": colour, "linestyle": ":", "label": f" {prefix}{result.estimand.upper()}"}
+        if values is None:
+            ax.hist(predicted, 40, color=style.colour(k), alpha=0.5, label=f" {prefix}predictions")
+            ax.axvline(result.params.iloc[k], **average)
+        else:
+            _cloud(ax, values[~np.isnan(values)], predicted[~np.isnan(values)], k, f"{prefix}mean prediction")
+            ax.axhline(result.params.iloc[k], **average)
     style.legend(ax)
-    return ax
+    effect, title = f"Predicted effect on {design.outcome}", "Conditional effects"
+    if clipped := predictions.attrs["clipped"]:
+        title += f"; {clipped:,} clipped to what is possible"
+    return style.label(ax, effect, "Rows", title) if values is None else style.label(ax, by, effect, title)
 
 
 def index(result: Any, ax: Axes | None, by: str | None = None) -> Axes:
@@ -54,7 +60,9 @@ def index(result: Any, ax: Axes | None, by: str | None = None) -> Axes:
     indices = result.indices()
     by = indices.columns[0] if by is None else by
     if not isinstance(by, str) or by not in indices:
-        raise CausalError(f"There is no index {by!r}. Choose from {listing(map(repr, indices), 99)}.")
+        raise CausalError(
+            f"There is no index {by!r}. Choose from {listing(map(repr, indices), 99)}. Try: result.plot('index')"
+        )
     design, ax = result.design, style.axes(ax)
     values, part = indices[by].to_numpy()[design.rows], design.treatment
     for k, level in enumerate(part.levels):
@@ -74,6 +82,9 @@ def path(result: Any, ax: Axes | None) -> Axes:
     ax.plot(periods, frame.actual, color=BLUE, label=f" {style.plain(result.treated_unit, 40)}")
     ax.plot(periods, frame.counterfactual, "--", color=ORANGE, label=" without treatment, estimated")
     ax.axvline(periods[start], color=GREY, linestyle=":", label=" first treated period")
+    after, effect = frame.iloc[start:], number(result.params.iloc[0], result.bse.iloc[0])
+    gap = f" gap, whose mean is {effect}"
+    ax.fill_between(periods[start:], after.actual, after.counterfactual, color=GREY, alpha=0.15, label=gap)
     style.legend(ax)
     design = result.design
     return style.label(ax, design.sources.get("time", "Period"), design.outcome, "Actual and counterfactual paths")

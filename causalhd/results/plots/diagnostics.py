@@ -15,27 +15,41 @@ from causalhd.results.comparison import Comparison
 from causalhd.results.plots import style
 from causalhd.results.plots.style import BLUE, GREY, ORANGE
 
+_BALANCED = 0.1  # the customary limit for a standardised difference
+
 
 def _differences(table: pd.DataFrame, stage: str) -> pd.Series:
-    return pd.DataFrame(table[stage]).abs().max(axis=1)
+    """Of each control; with several arms, of each control in each contrast."""
+    gaps = table[stage].abs()
+    if isinstance(gaps, pd.Series):
+        return gaps
+    return pd.concat([own.rename(lambda control, name=name: f"{control}, {name}") for name, own in gaps.items()])
+
+
+def _least_balanced(before: pd.Series, weighted: pd.DataFrame, top: int) -> pd.Index:
+    """What weighting left unbalanced comes first, however much larger the imbalances that it removed."""
+    after = weighted.max(axis=1)
+    left = after.nlargest(int(np.clip((after > _BALANCED).sum(), 1, top))).index
+    others = np.maximum(before, after).drop(left).nlargest(top - len(left)).index
+    return before[left.append(others)].sort_values(ascending=False).index
 
 
 def balance(result: Any, ax: Axes | None, *, top: int = 25) -> Axes:
-    """The `top` controls that are furthest apart, before or after weighting."""
+    """The `top` controls that are furthest apart: first after weighting, then before it."""
     require_count("top", top)
     if isinstance(result, Comparison):
         tables = {name: own.balance() for name, own in result.results.items() if own.has_weights}
         stages = {name: _differences(table, "after") for name, table in tables.items()}
-        before = _differences(next(iter(tables.values())), "before")
+        before = pd.DataFrame({name: _differences(table, "before") for name, table in tables.items()}).max(axis=1)
     else:
         table = result.balance()
         names = {"after": "weighted", "final": "weighted and adjusted"}
         stages = {name: _differences(table, stage) for stage, name in names.items() if stage in table}
         before = _differences(table, "before")
     frame = pd.DataFrame(stages).reindex(before.index)
-    order = before[np.maximum(before, frame.max(axis=1)).nlargest(top).index].sort_values(ascending=False).index
+    order = _least_balanced(before, frame, top)
     ax, rows = style.axes(ax, len(order)), np.arange(len(order))
-    ax.axvline(0.1, color=GREY, linestyle="--", linewidth=0.8)
+    ax.axvline(_BALANCED, color=GREY, linestyle="--", linewidth=0.8)
     ax.plot(before[order], rows, "x", color=GREY, label="unweighted")
     for k, name in enumerate(frame):
         shown = f" {style.plain(name)}"  # matplotlib hides labels that start with an underscore
@@ -43,28 +57,39 @@ def balance(result: Any, ax: Axes | None, *, top: int = 25) -> Axes:
     style.row_labels(ax, order)
     ax.grid(axis="y", linewidth=0.3)
     style.legend(ax)
-    which = f": the {len(order)} least balanced of {len(before):,} controls" * (len(order) < len(before))
+    which = f": the {len(order)} least balanced of {len(before):,}" if len(order) < len(before) else ""
     return style.label(ax, "Absolute standardised difference between arms", title=f"Balance{which}")
+
+
+def _histogram(ax: Axes, values: Array, edges: Array, colour: str, line: str, name: str) -> None:
+    shares = np.histogram(values, edges)[0] / len(values)
+    ax.stairs(shares, edges, color=colour, linestyle=line, linewidth=1.6, label=f" {name}")
+    ax.stairs(shares, edges, color=colour, fill=True, alpha=0.15)
+    ax.yaxis.set_major_formatter(PercentFormatter(1))
 
 
 def _by_arm(result: Any, values: Array, edges: Array, ax: Axes | None, notes: list[str]) -> Axes:
     part, ax = result.design.assignment, style.axes(ax)
     for k, (level, note) in enumerate(zip(part.levels, notes)):
-        own = values[part.arm == k]
-        shares = np.histogram(own, edges)[0] / len(own)
-        name = f" {style.plain(f'{part.name} = {level}', 40)} ({note})"
-        ax.stairs(shares, edges, color=style.colour(k), linestyle=style.line(k), linewidth=1.6, label=name)
-        ax.stairs(shares, edges, color=style.colour(k), fill=True, alpha=0.15)
-    ax.yaxis.set_major_formatter(PercentFormatter(1))
+        name = f"{style.plain(f'{part.name} = {level}', 40)} ({note})"
+        _histogram(ax, values[part.arm == k], edges, style.colour(k), style.line(k), name)
     style.legend(ax)
     return ax
 
 
 def overlap(result: Any, ax: Axes | None) -> Axes:
-    part, own = result.design.assignment, result.details.get("propensity")
-    has_own = isinstance(own, pd.Series) and len(part.levels) == 2
-    chance = own.to_numpy()[result.design.rows] if has_own else result.run.overlap.propensity[:, -1]
-    ax = _by_arm(result, chance.clip(0, 1), np.linspace(0, 1, 41), ax, [f"{n:,} rows" for n in np.bincount(part.arm)])
+    """The chance of treatment in each arm. With several arms, the chance of each among its rows and the others."""
+    part, own, edges = result.design.assignment, result.details.get("propensity"), np.linspace(0, 1, 41)
+    if len(part.levels) > 2:
+        ax = style.axes(ax)
+        for k, (level, chance) in enumerate(zip(part.levels, result.run.overlap.propensity.T)):
+            name = style.plain(f"{part.name} = {level}", 40)
+            _histogram(ax, chance[part.arm == k], edges, style.colour(k), "-", f"{name}, in its own rows")
+            _histogram(ax, chance[part.arm != k], edges, style.colour(k), ":", f"{name}, in the other rows")
+        style.legend(ax)
+        return style.label(ax, "Probability of being in the arm", "Share of the rows", "Overlap")
+    chance = own.to_numpy()[result.design.rows] if isinstance(own, pd.Series) else result.run.overlap.propensity[:, 1]
+    ax = _by_arm(result, chance.clip(0, 1), edges, ax, [f"{n:,} rows" for n in np.bincount(part.arm)])
     return style.label(ax, f"Probability that {part.name} = {part.levels[-1]}", "Share of the arm", "Overlap")
 
 

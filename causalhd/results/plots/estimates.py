@@ -14,14 +14,16 @@ from causalhd.results.ratios import Ratios
 
 def _finite(limits: Array, estimates: Array) -> Array:
     """An unbounded interval runs to the edge of the plot."""
-    known = np.append(limits[np.isfinite(limits)], estimates)
+    known = np.append(limits, estimates)
+    known = known[np.isfinite(known)]
     reach = np.ptp(known) or abs(known[0]) or 1
     return limits.clip(known.min() - reach, known.max() + reach)
 
 
 def effect_label(table: Any) -> str:
-    first = next(iter(table.results.values())) if hasattr(table, "results") else table
-    return f"Effect on {first.design.outcome}" if hasattr(first, "design") else "Estimate"
+    results = table.results.values() if hasattr(table, "results") else [table]
+    outcomes = dict.fromkeys(result.design.outcome for result in results if hasattr(result, "design"))
+    return f"Effect on {' or '.join(outcomes)}" if outcomes else "Estimate"
 
 
 def effects(table: Any, ax: Axes | None, *, alpha: float = 0.05) -> Axes:
@@ -34,7 +36,7 @@ def effects(table: Any, ax: Axes | None, *, alpha: float = 0.05) -> Axes:
     ax.plot(frame.coef, rows, "o", color=BLUE, markersize=6 if len(rows) <= 40 else 2)
     for side, arrow in enumerate("<>"):
         ax.plot(drawn[np.isinf(limits[:, side]), side], rows[np.isinf(limits[:, side])], arrow, color=BLUE)
-    style.row_labels(ax, frame.index)
+    style.row_labels(ax, [f"{name} (no estimate)" if np.isnan(coef) else name for name, coef in frame.coef.items()])
     title = getattr(table, "title", "Methods compared")
     return style.label(ax, f"{effect_label(table)}, with {1 - alpha:.0%} interval", title=title)
 

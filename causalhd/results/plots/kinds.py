@@ -29,9 +29,13 @@ def draw(result: Any, kind: str | None, ax: Axes | None, options: Mapping[str, A
     kind = offered[0] if kind is None else kind
     if not isinstance(kind, str) or kind not in offered:
         hint = "" if str(kind) in PLOTS else nearest(kind, offered)
-        raise CausalError(f"This result has no {kind!r} plot.{hint} It offers: {listing(offered, 99)}.")
+        raise CausalError(
+            f"This result has no {kind!r} plot.{hint} It offers: {listing(offered, 99)}. Try: result.plot()"
+        )
     known = list(inspect.signature(result.sensitivity if kind == "sensitivity" else PLOTS[kind]).parameters)
     known = known if kind == "sensitivity" else known[2:]
-    for name in options.keys() - set(known):
-        raise CausalError(f"The {kind} plot has no option {name!r}. Its options are: {listing(known) or 'none'}.")
+    if unknown := sorted(options.keys() - set(known)):
+        raise CausalError(
+            f"The {kind} plot has no option {unknown[0]!r}. Its options are: {listing(known) or 'none'}. Try: result.plot({kind!r})"
+        )
     return PLOTS[kind](result, ax, **options)
