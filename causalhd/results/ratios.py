@@ -25,18 +25,13 @@ class Ratios(Effects):
 def ratios(means: Effects, kind: str, labels: list[str], binary_outcome: bool) -> Ratios:
     """Each arm against the first."""
     mean = means.estimate.params
-    if mean.min() <= 0:
-        raise CausalError(
-            f"The arms' means ({listing(mean.round(4))}) have no ratio. Report the difference. Try: result.arm_means()"
-        )
+    instead = "Try: result.ratio('risk')" if mean.min() > 0 else "Try: result.arm_means()"
     if kind not in ("risk", "odds"):
-        raise CausalError(f"A ratio is 'risk' or 'odds', not {kind!r}. Try: result.ratio('risk')")
+        raise CausalError(f"A ratio is 'risk' or 'odds', not {kind!r}. {instead}")
     if kind == "odds" and not binary_outcome:
-        raise CausalError(
-            "An odds ratio needs a 0/1 outcome. The ratio of the means does not. Try: result.ratio('risk')"
-        )
-    if kind == "odds" and mean.max() >= 1:
-        raise CausalError(f"The arms' means ({listing(mean.round(4))}) have no odds ratio. Try: result.ratio('risk')")
+        raise CausalError(f"An odds ratio needs a 0/1 outcome. {instead}")
+    if mean.min() <= 0 or (kind == "odds" and mean.max() >= 1):
+        raise CausalError(f"The arms' means ({listing(mean.round(4))}) have no {kind} ratio. {instead}")
     level = mean if kind == "risk" else mean / (1 - mean)
     log_slope = 1 / mean if kind == "risk" else 1 / (mean * (1 - mean))
     ratio = level[1:] / level[0]

@@ -153,5 +153,11 @@ def test_new_data_are_matched_by_name_and_checked(case):
 
 @once(adjusts)
 def test_a_subgroup_must_meet_the_limits_of_a_sample(case):
-    with pytest.raises(CausalError, match=r"where tiny = (True|1)|no score to split"):
-        case.baseline().group_effects(pd.Series(case.data.index < 12, name="tiny"))
+    result, tiny = case.baseline(), pd.Series(case.data.index < 12, name="tiny")
+    if result.estimate.slope is None:
+        with pytest.raises(CausalError, match="no score to split"):
+            result.group_effects(tiny)
+    else:
+        groups = result.group_effects(tiny)
+        assert groups.params.isna().tolist() == [False, True]
+        assert "No estimate for tiny = 1" in groups.notes[0]

@@ -59,12 +59,14 @@ class ForestResults(ConditionalResults, methods=["causal_forest"]):
         """The position of one contrast, or of each, for a verb that gives intervals."""
         if self.estimate.weak is not None:
             raise CausalError(
-                "The first stage is too weak to say how the effect varies. The average has an interval. Try: result.conf_int()"
+                "The first stage is too weak to say how the effect varies. The average has an interval. "
+                "Try: result.conf_int()"
             )
         labels = list(self._labels)
         if effect is not None and effect not in labels:
             raise CausalError(
-                f"There is no effect {effect!r}.{nearest(effect, labels)} They are: {listing(labels)}. Leave effect= out for all."
+                f"There is no effect {effect!r}.{nearest(effect, labels)} They are: {listing(labels)}. "
+                "Leave effect= out for all."
             )
         return {label: k for k, label in enumerate(labels) if effect in (None, label)}
 
@@ -97,7 +99,8 @@ class ForestResults(ConditionalResults, methods=["causal_forest"]):
         columns, (x, positions, index) = self._columns(effect), self._points(newdata)
         if self.design.p == 0 or len(positions) == 0:
             raise CausalError(
-                "Pointwise intervals need controls, and rows to predict. The average has an interval. Try: result.conf_int()"
+                "Pointwise intervals need controls, and rows to predict. The average has an interval. "
+                "Try: result.conf_int()"
             )
         with workers(n_jobs, None):
             pointwise = self._forest.pointwise(self.design, x)

@@ -36,6 +36,7 @@ def draw(result: Any, kind: str | None, ax: Axes | None, options: Mapping[str, A
     known = known if kind == "sensitivity" else known[2:]
     if unknown := sorted(options.keys() - set(known)):
         raise CausalError(
-            f"The {kind} plot has no option {unknown[0]!r}. Its options are: {listing(known) or 'none'}. Try: result.plot({kind!r})"
+            f"The {kind} plot has no option {unknown[0]!r}. Its options are: {listing(known) or 'none'}. "
+            f"Try: result.plot({kind!r})"
         )
     return PLOTS[kind](result, ax, **options)
