@@ -12,6 +12,7 @@ from causalhd.arrays import Array
 from causalhd.design.sizes import LEAST_IN_ARM
 
 _SIMPLE_RULE = 3  # conditions on controls; with many more, any group can be described
+_PLAINLY = 4  # times the variance that noise gives; chance seldom reaches it with four cells or more
 _STEP = 2  # standard errors of the average effect; a gap so wide in the predictions is no accident of where one cuts
 
 
@@ -22,7 +23,7 @@ def is_cut_from(predictions: Iterable[Array], codes: Array, x: Array, held_out: 
     """
 
     def is_explained(rows: Array) -> bool:
-        return _is_simple(rows, x) or _is_step(rows, held_out)
+        return _is_simple(rows, x) or _is_step(rows, held_out) or _is_in_a_table(rows, x, held_out)
 
     groups = [codes == code for code, size in zip(*np.unique(codes, return_counts=True)) if size >= LEAST_IN_ARM]
     suspects = [rows for rows in groups if not is_explained(rows)]
@@ -36,6 +37,14 @@ def is_cut_from(predictions: Iterable[Array], codes: Array, x: Array, held_out: 
 def _is_step(rows: Array, held_out: Array) -> bool:
     own, others = held_out[rows], held_out[~rows]
     return bool(((others < own.min(axis=0) - _STEP) | (others > own.max(axis=0) + _STEP)).all(axis=0).any())
+
+
+def _is_in_a_table(rows: Array, x: Array, held_out: Array) -> bool:
+    """The rows are whole cells of a table of two controls, across which the effect plainly varies."""
+    pair = np.argsort(-np.abs((rows - rows.mean()) @ x))[:2]
+    cell = np.unique(x[:, pair], axis=0, return_inverse=True)[1].ravel()
+    by_chance = cell.max() + 1  # the variance of the cells' own estimates, in units of that of the average
+    return not np.isin(cell[rows], cell[~rows]).any() and held_out.var(axis=0).max() > _PLAINLY * by_chance
 
 
 def _is_simple(rows: Array, x: Array) -> bool:

@@ -128,3 +128,8 @@ def test_nor_may_they_be_ranked_by_or_projected_on():
 def test_a_rule_in_the_controls_is_answered_however_well_the_forest_found_it(rule):
     result, data = forest(f"8 * ({rule})")
     assert result.group_effects(data.eval(rule)).params.to_numpy() == pytest.approx([0, 8], abs=0.4)
+
+
+def test_a_score_of_two_controls_is_answered():
+    result, data = forest("3 * (x0 + x1)")
+    assert result.group_effects(data.x0 + data.x1).params.to_numpy() == pytest.approx(3 * np.arange(7), abs=1)
