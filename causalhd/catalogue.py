@@ -5,9 +5,12 @@ from typing import Any
 
 import pandas as pd
 
-from causalhd.errors import CausalError, listing, nearest
+from causalhd.errors import CausalError, closest, listing, nearest
 from causalhd.methods import load
 from causalhd.registry import REGISTRY, Method
+from causalhd.synonyms import method_pointer
+
+_MISTYPED = 0.75  # of its letters, a misspelt name shares this much with the right one
 
 
 def load_methods() -> None:
@@ -19,9 +22,15 @@ def load_methods() -> None:
 
 def find_method(name: object) -> Method:
     load_methods()
-    if not isinstance(name, str) or name not in REGISTRY:
-        raise CausalError(f"There is no method {name!r}.{nearest(name, REGISTRY)} methods() lists them all.")
-    return REGISTRY[name]
+    if isinstance(name, str) and name in REGISTRY:
+        return REGISTRY[name]
+    if pointer := method_pointer(name):
+        raise CausalError(f"There is no method {name!r}. {pointer[0]} methods() lists them all.", pointer[1])
+    meant = closest(str(name).removeprefix("teffects"), REGISTRY, _MISTYPED)
+    raise CausalError(
+        f"There is no method {name!r}.{nearest(name, meant, 0)} methods() lists them all.",
+        *({"method": method} for method in (*meant, "auto")),
+    )
 
 
 class Help(str):

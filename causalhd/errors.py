@@ -2,8 +2,10 @@
 
 import difflib
 import math
-from collections.abc import Iterable, Mapping
+from collections.abc import Callable, Iterable, Mapping
 from numbers import Integral, Real
+
+Edit = Callable[[Mapping[str, str]], dict[str, str | None]]  # the formula, keep= and absorb=, to their new text
 
 
 class CausalError(ValueError):
@@ -11,22 +13,29 @@ class CausalError(ValueError):
 
     `remedies` are changes to the arguments of `fit`, the best first, such as `{"trim": "auto"}`; None removes
     an argument. `fit` tries them, and ends the message with the first call that works.
+
+    Code that sees one term and not the whole formula gives `edits`, which `build_design` turns into remedies.
     """
 
-    def __init__(self, message: str, *remedies: Mapping[str, object]) -> None:
+    def __init__(self, message: str, *remedies: Mapping[str, object], edits: Iterable[Edit] = ()) -> None:
         super().__init__(message)
         self.remedies = remedies
+        self.edits = tuple(edits)
 
 
 class ConvergenceError(CausalError):
     """A solver stopped short of its optimality conditions."""
 
 
-def nearest(name: object, known: Iterable[str]) -> str:
-    """A sentence that suggests the closest known name, or nothing."""
+def closest(name: object, known: Iterable[str], likeness: float = 0.5) -> list[str]:
+    """The known name that is spelt most like this one, if any shares that much of it."""
     folded = {candidate.strip().casefold(): candidate for candidate in known}
-    matches = difflib.get_close_matches(str(name).strip().casefold(), folded, n=1, cutoff=0.5)
-    return f" Did you mean {folded[matches[0]]!r}?" if matches else ""
+    return [folded[match] for match in difflib.get_close_matches(str(name).strip().casefold(), folded, 1, likeness)]
+
+
+def nearest(name: object, known: Iterable[str], likeness: float = 0.5) -> str:
+    """A sentence that suggests the closest known name, or nothing."""
+    return "".join(f" Did you mean {match!r}?" for match in closest(name, known, likeness))
 
 
 def listing(names: Iterable[object], most: int = 6) -> str:

@@ -10,8 +10,9 @@ from typing import Any, Literal, TypeVar, Union, get_args, get_origin, get_type_
 import numpy as np
 
 from causalhd.design import Design
-from causalhd.errors import CausalError, listing, nearest
+from causalhd.errors import CausalError, closest, listing, nearest
 from causalhd.inference import Estimate
+from causalhd.synonyms import argument_named, estimand_advice, estimand_named
 
 F = TypeVar("F", bound=Callable[..., Estimate])
 
@@ -36,6 +37,8 @@ KINDS = {
 }
 FEATURES = ("cluster", "weights", "keep", "absorb", "propensity", "missing controls", "average slope")
 SUPPLIED = ("estimand", "seed")  # `fit` passes these to the methods that name them
+_MISTYPED = 0.7  # of its letters, a misspelt option shares this much with the right one
+_MOST_TRIED = 4  # methods, since each is fitted before it is offered
 _PUBLISHED = {"top_up": False, "small_sample": False}
 
 
@@ -79,16 +82,21 @@ class Method:
     def check_options(self, options: Mapping[str, Any]) -> None:
         for name, value in options.items():
             if name not in self.options:
-                others = [method.name for method in REGISTRY.values() if name in method.options]
-                hint = (
-                    f" It belongs to {listing(others)}."
-                    if others
-                    else nearest(name, [*self.options, *ARGUMENTS_OF_FIT])
-                )
-                raise CausalError(
-                    f"{self.name} has no option {name!r}.{hint} Its options are: {listing(self.options, 99) or 'none'}."
-                )
+                raise self._no_option(name, value)
             _check_choice(name, value, self._hints.get(name))
+
+    def _no_option(self, name: str, value: object) -> CausalError:
+        others = [method.name for method in REGISTRY.values() if name in method.options]
+        if others:
+            hint, remedies = f" It belongs to {listing(others)}.", [*_instead(others), {name: None}]
+        else:
+            ours = argument_named(name)
+            meant = [ours] if ours else closest(name, [*self.options, *ARGUMENTS_OF_FIT], _MISTYPED)
+            hint, remedies = nearest(name, meant, 0), [{name: None, other: value} for other in meant]
+        return CausalError(
+            f"{self.name} has no option {name!r}.{hint} Its options are: {listing(self.options, 99) or 'none'}.",
+            *remedies or [{name: None}],
+        )
 
     def settings(self, options: Mapping[str, Any], published: bool) -> dict[str, Any]:
         """The options to run with. An explicit one overrides the published value."""
@@ -111,27 +119,36 @@ class Method:
         for feature in used:
             if feature not in self.supports:
                 others = [method.name for method in REGISTRY.values() if feature in method.supports]
-                raise CausalError(f"{self.name} does not take {feature}=. These do: {listing(others, 99)}.")
+                raise CausalError(
+                    f"{self.name} does not take {feature}=. These do: {listing(others, 99)}.", *_instead(others)
+                )
 
     def estimand_for(self, design: Design, estimand: str | None) -> str:
         """The estimand asked for, or the default for this design; a refusal names methods that would work."""
+        estimand = estimand and estimand_named(estimand)
         if estimand is not None and str(estimand) not in ESTIMANDS:
-            raise CausalError(f"There is no estimand {estimand!r}.{nearest(estimand, ESTIMANDS)}")
+            # Estimands that differ in one letter differ in meaning, so none is guessed from the spelling.
+            advice = estimand_advice(estimand) or f"Choose from {listing(ESTIMANDS, 99)}."
+            raise CausalError(f"There is no estimand {estimand!r}. {advice}", {"estimand": None})
         if obstacle := self.obstacle(design, estimand):
             others = [method.name for method in REGISTRY.values() if method.serves_instead(self, design, estimand)]
-            raise CausalError(f"{self.name} {obstacle}." + f" These would work: {listing(others, 99)}." * bool(others))
+            hint = f" These would work: {listing(others, 99)}." if others else ""
+            raise CausalError(
+                f"{self.name} {obstacle}.{hint}", *_with_a_bar(design), *_instead(others), {"estimand": None}
+            )
         estimand = estimand or self.estimands_for(design)[0]
         part = design.treatment
         unoriented = part.treated is None and part.levels and (estimand != "atc" or part.kind == "binary")
         if (estimand in ("att", "atc", "latt") and unoriented) and self.unconfounded:
             raise CausalError(
                 f"The {estimand.upper()} depends on which level of {part.name!r} is the treated one. "
-                f"Name it, as in treated={part.levels[-1]!r}."
+                f"Name it, as in treated={part.levels[-1]!r}.",
+                {"treated": part.levels[-1]},
             )
         return estimand
 
     def serves_instead(self, other: "Method", design: Design, estimand: str | None) -> bool:
-        used = {*design.sources, *["absorb"] * bool(design.absorbed.rank)} & set(FEATURES)
+        used = (set(design.sources) & set(FEATURES)) | ({"absorb"} if design.absorbed.rank else set())
         if not used <= set(self.supports):
             return False
         return (self.unconfounded or not other.unconfounded) and not self.obstacle(design, estimand)
@@ -189,6 +206,17 @@ ARGUMENTS_OF_FIT = (
 REGISTRY: dict[str, Method] = {}
 
 
+def _instead(methods: Sequence[str]) -> list[dict[str, object]]:
+    return [{"method": name} for name in methods[:_MOST_TRIED]]
+
+
+def _with_a_bar(design: Design) -> list[dict[str, object]]:
+    """'y ~ d + x' is how a regression is written, and is likelier to mean 'y ~ d | x' than two treatments."""
+    if " + " not in design.treatment.name or design.controls.encoder.terms or design.instrument:
+        return []
+    return [{"formula": f"{design.outcome} ~ {design.treatment.name.replace(' + ', ' | ', 1)}"}]
+
+
 def _check_choice(name: str, value: object, hint: Any) -> None:
     """Enforce the annotations that list every allowed value: `bool`, `Literal` and None."""
     choices: list[object] = []
@@ -200,8 +228,11 @@ def _check_choice(name: str, value: object, hint: Any) -> None:
         else:
             return
     if not (value is None or np.isscalar(value)) or value not in choices:
-        hint = nearest(value, [choice for choice in choices if isinstance(choice, str)])
-        raise CausalError(f"{name}= must be one of {listing(map(repr, choices), 99)}, not {value!r}.{hint}")
+        meant = closest(value, [choice for choice in choices if isinstance(choice, str)])
+        raise CausalError(
+            f"{name}= must be one of {listing(map(repr, choices), 99)}, not {value!r}.{nearest(value, meant, 0)}",
+            *({name: choice} for choice in (*meant, None)),
+        )
 
 
 def register(
@@ -242,8 +273,8 @@ def register(
         ("treatment", treatments, KINDS),
         ("feature", supports, FEATURES),
     ):
-        for unknown in set(given) - set(known):
-            raise CausalError(f"There is no {kind} {unknown!r}. Choose from {listing(known, 99)}.")
+        if unknown := set(given) - set(known):
+            raise CausalError(f"There is no {kind} {min(unknown)!r}. Choose from {listing(known, 99)}.")
 
     def decorate(function: F) -> F:
         if name in REGISTRY and REGISTRY[name].function.__module__ != function.__module__:

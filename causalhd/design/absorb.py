@@ -1,6 +1,7 @@
-"""Fixed effects, removed exactly: the largest factor by group means, the others by one small solve."""
+"""Fixed effects, removed exactly: the largest factor group by group, the others by one small solve."""
 
 from collections.abc import Sequence
+from typing import NamedTuple
 
 import numpy as np
 from scipy import sparse
@@ -11,73 +12,127 @@ from causalhd.errors import CausalError
 
 MAX_OTHER_LEVELS = 5_000
 _BLOCK = 2**22  # cells of a temporary array
+_ROUNDING = 1e-11  # of a column's size: what is left of one that the others explain
 
 
-def without_singletons(factors: Sequence[Array], used: Array) -> Array:
-    """Drop rows that are alone in a group, until none is."""
-    while True:
+class Slope(NamedTuple):
+    """A coefficient on `values` for each group."""
+
+    codes: Array
+    values: Array
+
+
+class _Groups:
+    """One factor's indicators and slopes, made orthonormal under the weights within each group."""
+
+    def __init__(self, codes: Array, columns: Sequence[Array], weights: Array) -> None:
+        self.codes, self._weights = codes, weights
+        self.basis: list[Array] = []
+        self.rank = 0
+        for column in columns:
+            left = self.remove(self.remove(column))  # twice, since a year is large beside its spread
+            size, before = (np.sqrt(np.bincount(codes, weights * values**2)) for values in (left, column))
+            real = size > _ROUNDING * before
+            self.basis.append(left * np.divide(1, size, out=np.zeros(len(size)), where=real)[codes])
+            self.rank += int(real.sum())
+
+    def remove(self, values: Array) -> Array:
+        for column in self.basis:
+            values = values - column * np.bincount(self.codes, self._weights * column * values)[self.codes]
+        return values
+
+    def leverage(self) -> Array:
+        return self._weights * np.square(self.basis).sum(axis=0)
+
+    def matrix(self) -> sparse.csr_array:
+        at = np.arange(len(self.codes)), self.codes
+        return sparse.hstack([sparse.csr_array((column, at)) for column in self.basis], format="csr")
+
+
+def _by_factor(factors: Sequence[Array], slopes: Sequence[Slope]) -> list[tuple[Array, list[Array]]]:
+    """Each set of codes, with the columns that have a coefficient for each of its groups."""
+    found: list[tuple[Array, list[Array]]] = [(codes, [np.ones(len(codes))]) for codes in factors]
+    for codes, values in slopes:
+        same = next((columns for others, columns in found if np.array_equal(others, codes)), None)
+        if same is None:
+            found.append((codes, [values]))
+        else:
+            same.append(values)
+    return found
+
+
+def without_singletons(factors: Sequence[Array], used: Array, slopes: Sequence[Slope] = ()) -> Array:
+    """Drop rows that their group fits exactly, until none is: those alone in it, and with slopes a few more."""
+    while used.any():
         alone = np.zeros_like(used)
-        for codes in factors:
-            alone[used] |= np.bincount(codes[used])[codes[used]] == 1
+        for codes, columns in _by_factor(factors, slopes):
+            if slopes:
+                groups = _Groups(codes[used], [column[used] for column in columns], np.ones(used.sum()))
+                alone[used] |= groups.leverage() > 1 - _ROUNDING
+            else:
+                alone[used] |= np.bincount(codes[used])[codes[used]] == 1
         if not alone.any():
-            return used
+            break
         used = used & ~alone
+    return used
 
 
 class FixedEffects:
-    """The weighted projection on the indicators of some factors, each coded 0, 1, ..."""
+    """The weighted projection on an intercept, the indicators of some factors, each coded 0, 1, ..., and slopes."""
 
-    def __init__(self, factors: Sequence[Array], weights: Array) -> None:
-        self._weights = weights
-        self._main, *self._others = sorted(factors, key=lambda codes: -codes.max())
-        self._totals = np.bincount(self._main, weights)
-        sizes = [int(codes.max()) + 1 for codes in self._others]
-        if sum(sizes) > MAX_OTHER_LEVELS:
+    def __init__(self, factors: Sequence[Array], weights: Array, slopes: Sequence[Slope] = ()) -> None:
+        n, self._weights = len(weights), weights
+        factors = factors or [np.zeros(n, dtype=np.intp)]
+        groups = [_Groups(codes, columns, weights) for codes, columns in _by_factor(factors, slopes)]
+        self._main, *others = sorted(groups, key=lambda group: -group.rank)
+        if (size := sum(group.rank for group in others)) > MAX_OTHER_LEVELS:
             raise CausalError(
                 f"absorb= takes one factor of any size and {MAX_OTHER_LEVELS:,} levels in the others, which "
-                f"have {sum(sizes):,}. Absorb fewer or coarser factors."
+                f"have {size:,}. Absorb fewer or coarser factors."
             )
-        n = len(weights)
-        self._indicators = sparse.hstack([sparse.csr_array((n, 0)), *map(_indicators, self._others)]).tocsr()
-        weighted = sparse.diags_array(weights) @ self._indicators
-        self._means = sparse.diags_array(1 / self._totals) @ (_indicators(self._main).T @ weighted)
-        between = self._means.T @ sparse.diags_array(self._totals) @ self._means
-        values, vectors = np.linalg.eigh((self._indicators.T @ weighted - between).toarray())
-        real = values > 1e-11 * n
-        self._whiten = vectors[:, real] / np.sqrt(values[real])
-        self.rank = len(self._totals) + int(real.sum()) - 1
-
-    def _within(self, values: Array) -> Array:
-        return values - (np.bincount(self._main, self._weights * values) / self._totals)[self._main]
+        self.rank = self._main.rank - 1
+        self._whiten = np.empty((0, 0))
+        if others:
+            self._others = sparse.hstack([group.matrix() for group in others], format="csr")
+            weighted = sparse.diags_array(weights) @ self._others
+            self._main_matrix = self._main.matrix()
+            self._shared = self._main_matrix.T @ weighted
+            values, vectors = np.linalg.eigh((self._others.T @ weighted - self._shared.T @ self._shared).toarray())
+            real = values > _ROUNDING
+            self._whiten = vectors[:, real] / np.sqrt(values[real])
+            self.rank += int(real.sum())
 
     def remove(self, values: Array) -> Array:
-        within = self._within(values)
-        if not self._others:
+        within = self._main.remove(values)
+        if not self._whiten.size:
             return within
-        effects = self._whiten @ (self._whiten.T @ (self._indicators.T @ (self._weights * within)))
-        return within - self._within(self._indicators @ effects)
+        effects = self._whiten @ (self._whiten.T @ (self._others.T @ (self._weights * within)))
+        return within - self._main.remove(self._others @ effects)
 
     def leverage(self) -> Array:
         """Each row's leverage beyond the intercept's."""
-        inverse = 1 / self._totals[self._main] - 1 / self._weights.sum()
+        inverse = np.full(len(self._weights), -1 / self._weights.sum())
         step = max(1, _BLOCK // len(inverse))
         for start in range(0, self._whiten.shape[1], step):
             block = self._whiten[:, start : start + step]
-            inverse += ((self._indicators @ block - (self._means @ block)[self._main]) ** 2).sum(axis=1)
-        return self._weights * inverse
+            inverse += ((self._others @ block - self._main_matrix @ (self._shared @ block)) ** 2).sum(axis=1)
+        return self._main.leverage() + self._weights * inverse
 
 
-def _indicators(codes: Array) -> sparse.csr_array:
-    return sparse.csr_array((np.ones(len(codes)), (np.arange(len(codes)), codes)))
-
-
-def describe(effects: FixedEffects, factors: Sequence[Array], weights: Array, clusters: Array | None) -> Absorbed:
+def describe(
+    effects: FixedEffects,
+    factors: Sequence[Array],
+    weights: Array,
+    clusters: Array | None,
+    slopes: Sequence[Slope] = (),
+) -> Absorbed:
     """Rank and leverage. A factor nested in the clusters leaves with its cluster, so it costs nothing there."""
     leverage = effects.leverage()
-    nested = [] if clusters is None else [codes for codes in factors if _is_nested(codes, clusters)]
-    if not nested:
+    nested = [codes for codes in factors if clusters is not None and _is_nested(codes, clusters)]
+    nested_slopes = [slope for slope in slopes if clusters is not None and _is_nested(slope.codes, clusters)]
+    if not nested and not nested_slopes:
         return Absorbed(effects.rank, leverage, effects.rank, leverage)
-    inner = FixedEffects(nested, weights)
+    inner = FixedEffects(nested, weights, nested_slopes)
     return Absorbed(effects.rank, leverage, effects.rank - inner.rank, np.maximum(leverage - inner.leverage(), 0))
 
 

@@ -9,21 +9,33 @@ from causalhd.design import absorb
 from causalhd.design.columns import Moments, duplicates, rearrange, reproduces, standardise
 from causalhd.design.design import Absorbed, Controls, Design, Kind, Treatment
 from causalhd.design.order import by_first_row, column_order, row_order
-from causalhd.design.request import Request, Selection, select
+from causalhd.design.request import Request, Selection, absorbing_less, select
 from causalhd.design.table import Table
 from causalhd.design.treatment import code_outcome, code_treatment
-from causalhd.errors import CausalError, counted, listing
+from causalhd.errors import CausalError, Edit, counted, listing
+from causalhd.formula.columns import rounded_or_levels
+from causalhd.formula.edits import dropping
 from causalhd.formula.matrix import Encoder
-from causalhd.formula.terms import term_name
+from causalhd.formula.terms import term_name, term_text
 
 _ABSORBED = 1e-7  # what must be left of a column's standard deviation
 
 
 def build_design(request: Request, table: Table, excluded: Array | None = None) -> Design:
     """Check the input once, for every method. `excluded` holds the positions of trimmed rows."""
+    try:
+        return _built(request, table, excluded)
+    except CausalError as error:
+        if error.edits:
+            texts = request.texts(table.names)
+            error.remedies += tuple(edit(texts) for edit in error.edits)
+        raise
+
+
+def _built(request: Request, table: Table, excluded: Array | None) -> Design:
     data = select(request, table, excluded)
     roles, n, weights, notes = data.roles, len(data.rows), data.weights, list(data.notes)
-    y = code_outcome(roles.outcome, data.columns, n)
+    y = code_outcome(roles.outcome, data.columns, n, notes)
     treatment = code_treatment("treatment", roles.treatments, data.columns, n, request.treated)
     instrument = code_treatment("instrument", roles.instruments, data.columns, n) if roles.instruments else None
 
@@ -31,17 +43,25 @@ def build_design(request: Request, table: Table, excluded: Array | None = None) 
     x = encoder.matrix(data.columns, n)
     missing = _fill_with_means(x, weights) if data.incomplete else None
     moments = standardise(x, weights)
-    for j in np.flatnonzero(~np.isfinite(moments.scale)):
-        raise CausalError(f"The control {encoder.names[j]!r} has infinite or overflowing values. Correct them.")
+    if not np.isfinite(moments.scale).all():
+        j = np.isfinite(moments.scale).argmin()
+        raise CausalError(
+            f"The control {encoder.names[j]!r} has infinite or overflowing values. Correct them.",
+            edits=[_without_term_of(encoder, j)],
+        )
     absorbed = Absorbed()
     if data.fixed_effects:
-        effects = absorb.FixedEffects(data.fixed_effects, weights)
-        absorbed = absorb.describe(effects, data.fixed_effects, weights, data.clusters)
-        y = _absorb(effects, y, f"The outcome {term_name(roles.outcome)!r}")
-        treatment = _absorb_part(effects, treatment, "treatment")
-        instrument = instrument and _absorb_part(effects, instrument, "instrument")
+        text = request.texts(table.names)["absorb"]
+        try:
+            effects = absorb.FixedEffects(data.fixed_effects, weights, data.slopes)
+            y = _absorb(effects, y, f"The outcome {term_name(roles.outcome)!r}")
+            treatment = _absorb_part(effects, treatment, "treatment")
+            instrument = instrument and _absorb_part(effects, instrument, "instrument")
+        except CausalError as error:
+            raise CausalError(str(error), *absorbing_less(text)) from None
+        absorbed = absorb.describe(effects, data.fixed_effects, weights, data.clusters, data.slopes)
         moments = _absorb_controls(effects, x, moments, weights)
-        notes.append(f"Fixed effects for {request.absorb} are absorbed ({counted(absorbed.rank, 'parameter')}).")
+        notes.append(f"Fixed effects for {text} are absorbed ({counted(absorbed.rank, 'parameter')}).")
 
     kept_terms = {frozenset(term) for term in roles.kept}
     kept = np.array([frozenset(term) in kept_terms for term in roles.controls], dtype=bool)[encoder.term_of]
@@ -76,7 +96,7 @@ def build_design(request: Request, table: Table, excluded: Array | None = None) 
         ),
         per_row={option: values.iloc[order].reset_index(drop=True) for option, values in data.per_row.items()},
         sources=data.sources,
-        variables={name: values[order] for name, values in data.columns.items() if name not in in_x},
+        variables={name: rounded_or_levels(values[order]) for name, values in data.columns.items() if name not in in_x},
         rows=data.rows[order],
         index=data.index,
         notes=tuple(notes),
@@ -115,11 +135,17 @@ def _informative(x: Array, moments: Moments, kept: Array, encoder: Encoder, data
 def _refuse_copies(x: Array, weights: Array, encoder: Encoder, roles: dict[str, Array], parts: list[Treatment]) -> None:
     for part in parts:
         roles |= dict(zip(part.labels, part.columns.T))
-    for role, column in np.argwhere(reproduces(x, np.array([*roles.values()]), weights)):
+    if len(copies := np.argwhere(reproduces(x, np.array([*roles.values()]), weights))):
+        role, column = copies[0]
         raise CausalError(
             f"The control {encoder.names[column]!r} reproduces {list(roles)[role]!r} exactly, so no effect can be "
-            "told apart from it. Remove it from the controls."
+            "told apart from it. Remove it from the controls.",
+            edits=[_without_term_of(encoder, column)],
         )
+
+
+def _without_term_of(encoder: Encoder, column: int) -> Edit:
+    return dropping([term_text(encoder.terms[encoder.term_of[column]])])
 
 
 def _absorb(effects: absorb.FixedEffects, values: Array, what: str) -> Array:

@@ -1,7 +1,7 @@
 """The columns that a call asks for, read from the caller's data and cut to the rows that can be used."""
 
 import re
-from collections.abc import Mapping
+from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field
 from numbers import Real
 from typing import Any
@@ -11,14 +11,18 @@ import pandas as pd
 
 from causalhd.arrays import Array
 from causalhd.design import text
-from causalhd.design.absorb import without_singletons
-from causalhd.design.rows import arms_after_drops, complete_rows, gaps_in, positive_weights
-from causalhd.design.table import Table, as_column, as_labels
-from causalhd.errors import CausalError, counted, listing
-from causalhd.formula.factors import Column
-from causalhd.formula.terms import Roles, parse, parse_terms, variables_of
+from causalhd.design.absorb import Slope, without_singletons
+from causalhd.design.absorbed_terms import AbsorbedTerms
+from causalhd.design.rows import arms_after_drops, complete_rows, gaps_in, gaps_left, positive_weights
+from causalhd.design.table import Table, as_column, as_labels, with_gaps_marked
+from causalhd.errors import CausalError, Edit, closest, counted, listing
+from causalhd.formula.columns import Column, origin_of
+from causalhd.formula.edits import dropping, written
+from causalhd.formula.spelling import split
+from causalhd.formula.terms import MISTYPED, Roles, parse, require_columns, term_text, variables_of, without_columns
 from causalhd.limits import require_size
 
+_NUMBERS = ("weights", "propensity")
 _SAVED_INDEX = re.compile(r"\s*|Unnamed: \d+|__index_level_\d+__|index|level_0|rownames|column_0|_duplicated_\d+")
 
 
@@ -29,14 +33,32 @@ class Request:
     formula: str
     cluster: str | None = None
     weights: str | None = None
-    keep: str | None = None
-    absorb: str | None = None
+    keep: str | Sequence[str] | None = None
+    absorb: str | Sequence[str] | None = None
     treated: object = None
     missing: str | None = None
     propensity: float | str | None = None
     per_row: Mapping[str, Any] = field(default_factory=dict)  # option -> column name, or a value per row
     incomplete_controls: bool = False  # keep the rows that lack only a control
     causal: bool = True  # if not, the formula is "y ~ x1 + x2" and the treatment has no columns
+
+    def texts(self, columns: Sequence[str]) -> dict[str, str]:
+        """The formula, and keep= and absorb= if given. A list of columns or terms is their sum."""
+        texts = {}
+        for role, given in (("formula", self.formula), ("keep", self.keep), ("absorb", self.absorb)):
+            if isinstance(given, str):
+                texts[role] = given
+            elif (
+                role != "formula"
+                and isinstance(given, list | tuple | pd.Index)
+                and all(isinstance(part, str) for part in given)
+            ):
+                texts[role] = " + ".join(written(part) if part in columns else part for part in given)
+            elif role == "formula" or given is not None:
+                raise CausalError(
+                    "The formula, keep= and absorb= are text, as in fit('y ~ d | x1 + x2', data, keep='x1')."
+                )
+        return texts
 
 
 @dataclass(frozen=True)
@@ -49,6 +71,7 @@ class Selection:
     clusters: Array | None
     propensity: Array | None
     fixed_effects: list[Array]
+    slopes: list[Slope]
     per_row: dict[str, pd.Series]
     sources: dict[str, str]
     rows: Array
@@ -59,25 +82,28 @@ class Selection:
 
 def select(request: Request, table: Table, excluded: Array | None = None) -> Selection:
     """Read what the request names. `excluded` holds the positions of rows that trimming has removed."""
-    sources = _sources(request)
-    absorbed = [variables_of([term]) for term in parse_terms(request.absorb, table.names)] if request.absorb else []
-    reserved = (*sources.values(), *(names[0] for names in absorbed if len(names) == 1))
+    sources, texts = _sources(request, table), request.texts(table.names)
+    absorbed = AbsorbedTerms(texts.get("absorb"), table)
+    reserved = (*sources.values(), *absorbed.whole)
     # A separator at the end of each line is read as an empty column with no name.
     reserved += tuple(name for name in filter(_SAVED_INDEX.fullmatch, table.names) if table.is_empty(name))
-    if not isinstance(request.formula, str) or not isinstance(request.keep, str | None):
-        raise CausalError("The formula and keep= are text, as in fit('y ~ d | x1 + x2', data, keep='x1').")
-    roles = parse(request.formula, request.keep, table.names, reserved, request.causal)
+    roles = parse(request.formula, texts.get("keep"), table.names, reserved, request.causal)
     essential = variables_of([roles.outcome, *roles.treatments, *roles.instruments])
     require_size(len(table.raw(essential[0])), len(roles.controls))
     assert table.index is not None
     columns = {name: table.column(name) for name in essential + variables_of(roles.controls)}
 
-    numbers = {role: table.column(sources[role]) for role in ("weights", "propensity") if role in sources}
-    grouping = [name for names in absorbed for name in names] + ([request.cluster] if request.cluster else [])
-    labels = {name: as_labels(table.raw(name), name) for name in grouping}
-    per_row = {option: _per_row(table, option, value) for option, value in request.per_row.items()}
-    needed = {name: columns[name] for name in essential} if request.incomplete_controls else columns
-    gaps = gaps_in(needed | labels | {sources[role]: values for role, values in numbers.items()})
+    numbers = {role: as_column(table.raw(sources[role]), sources[role]) for role in _NUMBERS if role in sources}
+    clusters = {request.cluster: as_labels(table.raw(request.cluster), request.cluster)} if request.cluster else {}
+    labels = absorbed.labels | clusters
+    per_row = {option: with_gaps_marked(_per_row(table, option, value)) for option, value in request.per_row.items()}
+    needed = [roles.outcome, *roles.treatments, *roles.instruments, tuple(absorbed.computed)]
+    factors = [
+        factor for term in (*needed, *(() if request.incomplete_controls else roles.controls)) for factor in term
+    ]
+    read = absorbed.columns | columns
+    gaps = gaps_in({name: read[name] for factor in factors for name in factor.required})
+    gaps |= gaps_in(labels | {sources[role]: values for role, values in numbers.items()})
     gaps |= {sources.get(option, option): values.isna().to_numpy() for option, values in per_row.items()}
 
     wanted = np.ones(len(table.index), dtype=bool)
@@ -86,28 +112,36 @@ def select(request: Request, table: Table, excluded: Array | None = None) -> Sel
     notes = []
     if request.weights is not None:
         wanted = positive_weights(request.weights, numbers["weights"])
-        notes += [f"Dropped {counted(int((~wanted).sum()), 'row')} with zero weight."] * (not wanted.all())
-    used, dropped = complete_rows(gaps, wanted, request.missing)
+        if not wanted.all():
+            notes.append(f"Dropped {counted(int((~wanted).sum()), 'row')} with zero weight.")
+    if filling := [factor for factor in factors if factor.required != factor.variables]:
+        gaps |= gaps_left(filling, read, wanted & ~np.any([*gaps.values()], axis=0))
+    used, dropped = complete_rows(gaps, wanted, request.missing, roles.controls)
     notes += dropped
-    if roles.treatments and not used.all() and len((first := roles.treatments[0][0]).variables) == 1:
-        arms = columns[first.variables[0]]
-        arms = pd.Categorical(arms) if first.code.startswith(("C(_0", "factor(_0")) else arms
-        notes += arms_after_drops(first.variables[0], arms, used, gaps.get(essential[0]))
+    if not used.all():
+        notes += _arms_after_drops(roles, columns, gaps, used)
     if excluded is not None:
         used[excluded] = False
-    groups = [_crossed([labels[name] for name in names]) for names in absorbed]
-    if groups:
-        before, used = int(used.sum()), without_singletons(groups, used)
+    effects = absorbed.read(used)
+    if absorbed.terms:
+        before, used = int(used.sum()), without_singletons(effects.factors, used, effects.slopes)
         if not used.any():
-            raise CausalError(f"Every row is alone in a group of absorb={request.absorb!r}. Absorb less.")
-        alone = before - int(used.sum())
-        notes += [f"Dropped {counted(alone, 'row')} alone in an absorbed group."] * (alone > 0)
+            raise CausalError(
+                f"Every row is alone in a group of absorb={request.absorb!r}. Absorb less.",
+                *absorbing_less(texts["absorb"]),
+            )
+        if alone := before - int(used.sum()):
+            why = "that their absorbed group fits exactly" if effects.slopes else "alone in an absorbed group"
+            notes.append(f"Dropped {counted(alone, 'row')} {why}.")
 
     rows = np.flatnonzero(used)
     if not used.all():
         columns = {name: values[rows] for name, values in columns.items()}
     for name, values in labels.items():
         text.refuse_two_spellings(name, values[rows])
+        if values.categories.dtype.kind == "O" and (mark := text.missing_mark(values[rows])) is not None:
+            notes.append(f"In {name}, {mark!r} counts as a group and not as a missing value.")
+    factor_codes = [pd.factorize(codes[rows])[0] for codes in effects.factors]
     weights = numbers["weights"][rows] / numbers["weights"][rows].max() if request.weights else np.ones(len(rows))
     return Selection(
         roles=roles,
@@ -115,29 +149,70 @@ def select(request: Request, table: Table, excluded: Array | None = None) -> Sel
         weights=weights / weights.mean(),
         clusters=pd.factorize(labels[request.cluster].codes[rows])[0] if request.cluster else None,
         propensity=_known_propensity(request.propensity, numbers.get("propensity"), rows),
-        fixed_effects=[pd.factorize(codes[rows])[0] for codes in groups],
+        fixed_effects=factor_codes or ([np.zeros(len(rows), dtype=np.intp)] if effects.slopes else []),
+        slopes=[Slope(pd.factorize(codes[rows])[0], values[rows]) for codes, values in effects.slopes],
         per_row={option: values.iloc[rows] for option, values in per_row.items()},
         sources=sources,
         rows=rows,
         index=table.index,
         incomplete=request.incomplete_controls and bool(gaps_in(columns)),
-        notes=notes + _check_controls(roles, columns, table),
+        notes=notes + effects.notes + _check_controls(roles, columns, table) + _note_missing_bar(request, roles),
     )
 
 
-def _sources(request: Request) -> dict[str, str]:
+def absorbing_less(absorb: str) -> list[dict[str, object]]:
+    """Remedies that each leave out one absorbed term."""
+    terms = split(absorb, r"\+")
+    return [{"absorb": " + ".join(terms[:k] + terms[k + 1 :]) or None} for k in range(len(terms))]
+
+
+def _arms_after_drops(roles: Roles, columns: Mapping[str, Column], gaps: Mapping[str, Array], used: Array) -> list[str]:
+    def lacking(rows: Array) -> Edit:
+        return without_columns([name for name, gap in gaps.items() if gap[rows].all()], roles.controls)
+
+    if not roles.treatments or len((first := roles.treatments[0][0]).required) != 1:
+        return []
+    name = first.required[0]
+    arms = pd.Categorical(columns[name]) if first.lists_levels else columns[name]
+    return arms_after_drops(name, arms, used, gaps.get(roles.outcome[0].variables[0]), lacking)
+
+
+def _note_missing_bar(request: Request, roles: Roles) -> list[str]:
+    """'y ~ d + x' is how a regression is written."""
+    if len(roles.treatments) < 2 or len(split(request.formula, r"\|")) > 1:
+        return []
+    first, *others = map(term_text, roles.treatments)
+    meant = f"{term_text(roles.outcome)} ~ {first} | {' + '.join(others) if len(others) <= 6 else '...'}"
+    return [
+        "The formula has no bar, so every term is a treatment, each adjusted linearly for the others. "
+        f"If only {first} is the treatment, write '{meant}'."
+    ]
+
+
+def _sources(request: Request, table: Table) -> dict[str, str]:
     for role, name in (("cluster", request.cluster), ("weights", request.weights)):
         if not isinstance(name, str | None) or (isinstance(name, str) and not name):
             given = "blank" if isinstance(name, str) else type(name).__name__
-            two_way = role == "cluster" and isinstance(name, list | tuple)
+            names = name if isinstance(name, list | tuple) else [getattr(name, "name", None)]
+            two_way = role == "cluster" and len(names) == 2
+            hint = " Two-way clustering is not offered: choose the coarser of the two." if two_way else ""
+            known = [name for name in names if isinstance(name, str) and name in table.names]
             raise CausalError(
-                f"{role}= takes the name of one column, not a {given}."
-                + " Two-way clustering is not offered: choose the coarser of the two." * two_way
+                f"{role}= takes the name of one column, not a {given}.{hint}",
+                *({role: name} for name in sorted(known, key=lambda name: table.raw(name).nunique())),
             )
     if not isinstance(request.propensity, str | Real | None):
         raise CausalError("propensity= takes a number or the name of a column. Put the values in the data.")
     named = {"cluster": request.cluster, "weights": request.weights, "propensity": request.propensity}
-    return {role: name for role, name in (named | dict(request.per_row)).items() if isinstance(name, str)}
+    sources = {role: name for role, name in (named | dict(request.per_row)).items() if isinstance(name, str)}
+    for role, name in sources.items():
+        try:
+            require_columns([name], table.names)
+        except CausalError as error:  # R writes "~id", and Stata "cluster id"
+            meant = closest(name.strip("~ ").removeprefix("cluster"), table.names, MISTYPED)
+            unclustered = [None] if name.lower() in ("robust", "hetero") else []  # errors are robust as it is
+            raise CausalError(str(error), *({role: column} for column in (*unclustered, *meant))) from None
+    return sources
 
 
 def _per_row(table: Table, option: str, value: Any) -> pd.Series:
@@ -146,13 +221,6 @@ def _per_row(table: Table, option: str, value: Any) -> pd.Series:
     if isinstance(value, pd.Series) and not value.index.equals(table.index):
         raise CausalError(f"{option}= is a Series whose index is not the data's. Align it, or name a column.")
     return table.aligned(value, option)
-
-
-def _crossed(factors: list[pd.Categorical]) -> Array:
-    codes = np.zeros(len(factors[0]), dtype=np.int64)
-    for factor in factors:
-        codes = pd.factorize(codes * (len(factor.categories) + 1) + factor.codes + 1)[0]
-    return codes
 
 
 def _known_propensity(given: object, column: Column | None, rows: Array) -> Array | None:
@@ -170,12 +238,15 @@ def _check_controls(roles: Roles, columns: Mapping[str, Column], table: Table) -
         if pd.Index(columns[name]).is_unique:
             raise CausalError(
                 f"'.' takes in the column {name!r}, which looks like a saved row index. Drop it from the "
-                "data, or read the file with index_col=0."
+                "data, or read the file with index_col=0.",
+                edits=[dropping([written(name)])],
             )
     bare = {factor.name for term in roles.controls for factor in term if not factor.code}
     notes = []
     for name in variables_of(roles.controls):
         if not isinstance(values := columns[name], pd.Categorical):
+            if name in bare and (origin := origin_of(values)):
+                notes.append(f"{name} is measured from {origin}, to keep its last digits. For codes write C({name}).")
             continue
         if name in bare and not isinstance(table.raw(name).dtype, pd.CategoricalDtype):
             text.refuse_numbers_as_text(name, values)

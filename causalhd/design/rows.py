@@ -1,13 +1,15 @@
 """Which rows enter a fit: those that are complete and have a positive weight."""
 
-from collections.abc import Mapping
+from collections.abc import Callable, Mapping, Sequence
 
 import numpy as np
 import pandas as pd
 
 from causalhd.arrays import Array
-from causalhd.errors import CausalError, counted, listing
-from causalhd.formula.factors import Column, level_name
+from causalhd.errors import CausalError, Edit, counted, listing
+from causalhd.formula.columns import Column, is_long, level_name
+from causalhd.formula.factors import Factor, evaluate, missing_rows
+from causalhd.formula.terms import Term, variables_of, without_columns
 
 MOST_MISSING = 0.5
 
@@ -26,14 +28,27 @@ def positive_weights(name: str, weights: Column) -> Array:
 def gaps_in(columns: Mapping[str, Column]) -> dict[str, Array]:
     """Where each column is missing, for the columns that are missing anywhere."""
     with np.errstate(all="ignore"):  # a dot product is the quickest way to learn that there is no NaN
-        suspect = {k: v for k, v in columns.items() if isinstance(v, pd.Categorical) or np.isnan(v.dot(v))}
+        suspect = {
+            k: v for k, v in columns.items() if isinstance(v, pd.Categorical) or is_long(v) or np.isnan(v.dot(v))
+        }
     return {name: gap for name, values in suspect.items() if (gap := pd.isna(values)).any()}
 
 
-def complete_rows(gaps: Mapping[str, Array], wanted: Array, missing: str | None) -> tuple[Array, list[str]]:
+def gaps_left(factors: Sequence[Factor], columns: Mapping[str, Column], rows: Array) -> dict[str, Array]:
+    """Where, among some rows, the factors that fill in missing values are missing all the same."""
+    gaps = {}
+    for factor in factors:
+        gaps[factor.name] = np.zeros_like(rows)
+        gaps[factor.name][rows] = missing_rows(evaluate(factor, {k: columns[k][rows] for k in factor.variables}, {}))
+    return gaps
+
+
+def complete_rows(
+    gaps: Mapping[str, Array], wanted: Array, missing: str | None, controls: Sequence[Term] = ()
+) -> tuple[Array, list[str]]:
     """The wanted rows without a gap, and a note on the others."""
     if missing not in (None, "drop", "raise"):
-        raise CausalError(f"missing= must be 'drop', 'raise' or None, not {missing!r}.")
+        raise CausalError(f"missing= must be 'drop', 'raise' or None, not {missing!r}.", {"missing": None})
     complete, counts = wanted.copy(), {}
     for name, gap in gaps.items():
         complete &= ~gap
@@ -44,16 +59,31 @@ def complete_rows(gaps: Mapping[str, Array], wanted: Array, missing: str | None)
     worst = listing(f"{name} ({counts[name]:,})" for name in sorted(counts, key=lambda k: -counts[k]) if counts[name])
     found = f"{lost:,} of {total:,} rows have missing values: {worst}."
     if missing == "raise":
-        raise CausalError(f"{found} Fill them in, or pass missing='drop'.")
-    if lost == total:
-        raise CausalError(f"{found} Leave out the worst columns.")
-    if missing is None and lost > MOST_MISSING * total:
-        raise CausalError(f"{found} Leave out the worst columns, or pass missing='drop' to use the other rows.")
+        raise CausalError(f"{found} Fill them in, or pass missing='drop'.", {"missing": "drop"})
+    if lost == total or (missing is None and lost > MOST_MISSING * total):
+        remedy = "" if lost == total else ", or pass missing='drop' to use the other rows"
+        optional = sorted(set(counts) & set(variables_of(controls)), key=lambda name: (-counts[name], name))
+        # The fewest of the worst controls whose removal would do.
+        for cut in range(1, len(optional) + 1):
+            others = [gap for name, gap in gaps.items() if name not in optional[:cut]]
+            if (wanted & np.any(others, axis=0)).sum() <= MOST_MISSING * total:
+                optional = optional[:cut]
+                break
+        raise CausalError(
+            f"{found} Leave out the worst columns{remedy}.",
+            {"missing": "drop"},
+            edits=[without_columns(optional, controls)],
+        )
     return complete, [f"{found} They were dropped."]
 
 
-def arms_after_drops(name: str, arms: Column, used: Array, no_outcome: Array | None) -> list[str]:
-    """Refuse if dropping rows emptied an arm; note missing outcomes by arm."""
+def arms_after_drops(
+    name: str, arms: Column, used: Array, no_outcome: Array | None, lacking: Callable[[Array], Edit]
+) -> list[str]:
+    """Refuse if dropping rows emptied an arm; note missing outcomes by arm.
+
+    `lacking` gives the edit that drops the controls which some rows all lack.
+    """
     levels = pd.Categorical(arms).remove_unused_categories()
     if len(levels.categories) > 2 and not isinstance(arms, pd.Categorical):
         return []
@@ -66,6 +96,7 @@ def arms_after_drops(name: str, arms: Column, used: Array, no_outcome: Array | N
     if not remaining.all():
         raise CausalError(
             f"An arm of {name!r} is empty once incomplete and zero-weight rows are dropped: there were "
-            f"{tally(np.ones_like(used))[1]}, and there remain {after}. Leave out the columns that it lacks."
+            f"{tally(np.ones_like(used))[1]}, and there remain {after}. Leave out the columns that it lacks.",
+            edits=[lacking(levels.codes == remaining.argmin())],
         )
     return [] if no_outcome is None else [f"The outcome is missing in {tally(no_outcome)[1]}."]

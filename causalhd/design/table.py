@@ -2,14 +2,18 @@
 
 from collections import Counter
 from collections.abc import Mapping
+from functools import reduce
 from typing import Any
 
 import numpy as np
 import pandas as pd
 from pandas.api.types import infer_dtype
 
+from causalhd.design.containers import as_series
+from causalhd.design.text import missing_ids, printed_gaps
 from causalhd.errors import CausalError
-from causalhd.formula.factors import Column
+from causalhd.formula.columns import LONGEST_FLOAT, Column, as_numbers, level_name, rounded_or_levels
+from causalhd.formula.edits import dropping, written
 from causalhd.formula.terms import require_columns
 
 _NUMBERS = {"floating", "integer", "mixed-integer-float", "decimal", "boolean", "empty"}
@@ -41,6 +45,25 @@ class Table:
         self._labels = dict(zip(self.names, labels))
         self._repeated = {name for name, count in Counter(self.names).items() if count > 1}
         self.index: pd.Index | None = data.index if isinstance(data, pd.DataFrame) else None
+        self._positions_agree = True  # if not, a column without row labels cannot be placed
+        self._categories: set[str] = set()  # of an Arrow table, the columns that were pandas categories
+        if isinstance(data, Mapping):
+            self._join([values.index for values in data.values() if isinstance(values, pd.Series)])
+        elif saved := getattr(getattr(data, "schema", None), "pandas_metadata", None):
+            self._categories = {column["name"] for column in saved["columns"] if column["pandas_type"] == "categorical"}
+
+    def _join(self, indexes: list[pd.Index]) -> None:
+        """Series in a dict are matched by label, as in a data frame."""
+        self._positions_agree = all(index.equals(indexes[0]) for index in indexes)
+        if self._positions_agree:
+            self.index = indexes[0] if indexes else None
+        elif all(index.is_unique for index in indexes):
+            self.index = reduce(pd.Index.union, indexes)
+        else:
+            raise CausalError(
+                "The Series in data have different indexes with repeated labels, so their rows cannot be matched. "
+                "Give them one index, or pass arrays if they are in the same order."
+            )
 
     def raw(self, name: str) -> pd.Series:
         """The column with its own dtype."""
@@ -48,11 +71,21 @@ class Table:
             require_columns([name], self.names)
         if name in self._repeated:
             raise CausalError(f"The data have more than one column named {name!r}. Rename or drop one.")
-        return self.aligned(self._data[self._labels[name]], name)
+        values = self._data[self._labels[name]]
+        if self._positions_agree:
+            return self.aligned(values, name)
+        if not isinstance(values, pd.Series):
+            raise CausalError(
+                f"The Series in data have different indexes and {name!r} has none, so its rows cannot be matched "
+                "to theirs. Make it a Series too."
+            )
+        series = as_series(values, name)
+        gains_gaps = series.dtype.kind in "iub" and len(series) < len(self.index)  # type: ignore[arg-type]
+        return (series.astype(object) if gains_gaps else series).reindex(self.index)
 
     def aligned(self, values: Any, name: str) -> pd.Series:
         """One value for each row, by position."""
-        series = values if isinstance(values, pd.Series) else _series(values, name)
+        series = as_series(values, name, name in self._categories)
         if self.index is None:
             self.index = pd.RangeIndex(len(series))
         if len(series) != len(self.index):
@@ -64,50 +97,54 @@ class Table:
 
     def column(self, name: str) -> Column:
         """The column as a formula sees it."""
-        return as_column(self.raw(name), name)
-
-
-def _series(values: Any, name: str) -> pd.Series:
-    if hasattr(values, "to_pandas") and not hasattr(values, "to_arrow"):  # Arrow
-        return values.to_pandas(integer_object_nulls=True)
-    if hasattr(values, "to_arrow"):  # polars, read without needing pyarrow
-        if hasattr(values.dtype, "categories") and type(values.dtype).__name__ == "Enum":
-            return pd.Series(pd.Categorical(values.to_list(), values.dtype.categories.to_list()))
-        if values.dtype.is_nested() or (values.dtype.is_integer() and values.null_count()):
-            return pd.Series(values.to_list(), dtype=object)
-        values = values.to_numpy()
-    if isinstance(values, str | Mapping | set) or not hasattr(values, "__len__") or getattr(values, "ndim", 1) != 1:
-        raise CausalError(f"{name!r} must be a one-dimensional array with a value for each row.")
-    return pd.Series(values, copy=False, dtype=object if len(values) == 0 else None)
+        return _exact_column(self.raw(name), name)
 
 
 def as_column(series: pd.Series, name: str) -> Column:
+    """Floats or levels."""
+    return rounded_or_levels(_exact_column(as_series(series, name), name))
+
+
+def _exact_column(series: pd.Series, name: str) -> Column:
     """Numbers become float64 before any arithmetic, since narrow integers overflow silently."""
     if isinstance(dtype := series.dtype, np.dtype) and dtype.kind in "fiub":
-        return np.asarray(series.values, dtype=float)
+        numbers = np.asarray(series.values, dtype=float)
+        if dtype.kind in "fb" or np.abs(numbers).max(initial=0) < LONGEST_FLOAT:
+            return numbers
     if isinstance(dtype, pd.CategoricalDtype):
-        return _without_blanks(series.array)
+        return _without(series.array, printed_gaps(dtype.categories))
     values = series.to_numpy(dtype=object, na_value=None)
     kind = infer_dtype(values[~pd.isna(values)])
     if kind in _NUMBERS:
-        return np.where(pd.isna(values), np.nan, values).astype(float)
+        return as_numbers(values)
     if kind in _TEXT and (kind == "string" or all(map(pd.api.types.is_scalar, values))):
-        return _without_blanks(pd.Categorical(pd.Series(values, dtype=object).map(str, na_action="ignore")))
+        levels = pd.Categorical(pd.Series(values, dtype=object).map(str, na_action="ignore"))
+        return _without(levels, printed_gaps(levels.categories))
     raise CausalError(
         f"{name!r} holds {'lists' if kind in _TEXT else kind} values, which a formula cannot use. "
-        "Convert it to numbers or categories (a date to its year, say), or leave it out."
+        "Convert it to numbers or categories (a date to its year, say), or leave it out.",
+        edits=[dropping([written(name)])],
     )
 
 
-def _without_blanks(levels: pd.Categorical) -> pd.Categorical:
-    """An empty string is how Stata, SPSS and spreadsheets write missing text."""
-    blank = [level for level in levels.categories if isinstance(level, str) and not level.strip()]
-    return levels.remove_categories(blank) if blank else levels
+def _without(levels: pd.Categorical, missing: list[Any]) -> pd.Categorical:
+    return levels.remove_categories(missing) if missing else levels
 
 
 def as_labels(series: pd.Series, name: str) -> pd.Categorical:
-    """Identifiers, which are never cast: two long integer ids can share one float."""
+    """Identifiers, which are never cast to floats: two long integer ids can share one."""
     try:
-        return _without_blanks(pd.Categorical(series))
+        levels = pd.Categorical(series)
     except (TypeError, NotImplementedError):
         raise CausalError(f"{name!r} holds values that cannot serve as labels. Use numbers or text.") from None
+    if levels.categories.inferred_type in ("mixed", "mixed-integer"):  # a reader may give 7 in one row, "7" in another
+        levels = pd.Categorical(pd.Series(levels).astype(object).map(level_name, na_action="ignore"))
+    return _without(levels, missing_ids(levels.categories))
+
+
+def with_gaps_marked(series: pd.Series) -> pd.Series:
+    """A row-wise option, such as a unit or a period, in which text that stands for a missing value is missing."""
+    if series.dtype.kind not in "OU":
+        return series
+    marks = missing_ids(pd.Index(series.dropna().astype(str).unique()))
+    return series.mask(series.isin(marks)) if marks else series

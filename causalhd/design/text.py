@@ -7,9 +7,29 @@ import numpy as np
 import pandas as pd
 
 from causalhd.errors import CausalError
+from causalhd.formula.edits import dropping, replacing, written
 
 _NUMBER = re.compile(r"\s*[-+\u2212(]?[$€£]?\s*[-+]?[.,]?\d[\d.,'\s]*([eE][-+]?\d+)?\s*[%$€£)-]?\s*")
+_FEW_LEVELS = 12
 _MISSING_MARKS = {"na", "n/a", "n.a.", "#n/a", "nan", "null", "missing", ".", "..", "-", "--", "?"}
+# What str() makes of a missing value. An empty string is how Stata, SPSS and spreadsheets write one.
+_PRINTED_GAPS = {"", "nan", "NaN", "<NA>", "NaT"}
+
+
+def printed_gaps(levels: pd.Index) -> list[str]:
+    """The levels that can only be missing values."""
+    if levels.dtype.kind in "iufbM":
+        return []
+    return [level for level in levels.tolist() if isinstance(level, str) and level.strip() in _PRINTED_GAPS]
+
+
+def missing_ids(levels: pd.Index) -> list[str]:
+    """'NA' and 'None' may be names, but not among ids that are all numbered."""
+    if levels.dtype.kind in "iufbM":
+        return []
+    unnumbered = [level for level in levels.tolist() if isinstance(level, str) and not re.search(r"\d", level)]
+    only_marks = all(level.strip().casefold() in {"", "<na>", "nat", "none", *_MISSING_MARKS} for level in unnumbered)
+    return unnumbered if only_marks and len(levels) > len(unnumbered) else printed_gaps(levels)
 
 
 def _counts(levels: pd.Categorical) -> pd.Series:
@@ -60,7 +80,9 @@ def refuse_numbers_as_text(name: str, levels: pd.Categorical) -> None:
     raise CausalError(
         f"{name!r} is text, yet most of it looks like numbers (one value is {strays[0]!r}). Convert it: "
         "pandas' readers take na_values= for missing marks, decimal=',' for decimal commas and "
-        f"thousands= for separators. If the values are categories, write C({name})."
+        f"thousands= for separators. If the values are categories, write C({written(name)}).",
+        # An indicator for each of many values is no remedy, though it would run.
+        edits=[replacing(written(name), f"C({written(name)})")] if len(counts) <= _FEW_LEVELS else [],
     )
 
 
@@ -69,5 +91,6 @@ def refuse_identifier(name: str, levels: pd.Categorical) -> None:
     if len(counts) > max(2, counts.sum() / 2):
         raise CausalError(
             f"{name!r} has {len(counts):,} different values in {counts.sum():,} rows, so it looks like an id. "
-            f"Leave it out, as in '. - {name}', or write C({name}) if an indicator for each is meant."
+            f"Leave it out, as in '. - {name}', or write C({name}) if an indicator for each is meant.",
+            edits=[dropping([written(name)])],
         )

@@ -10,11 +10,12 @@ import pandas as pd
 
 from causalhd.arrays import Array
 from causalhd.errors import CausalError
-from causalhd.formula.factors import Column, Factor, evaluate, level_name
+from causalhd.formula.columns import Column, is_long, level_name
+from causalhd.formula.factors import Factor, Value, evaluate
 from causalhd.formula.terms import Term
 from causalhd.limits import require_size
 
-Values: TypeAlias = dict[Factor, pd.Categorical | dict[str, Array]]
+Values: TypeAlias = dict[Factor, Value]
 
 
 class Encoder:
@@ -53,9 +54,11 @@ class Encoder:
                 matrix[:, j] = column
         return matrix
 
-    def evaluate(self, factor: Factor, columns: Mapping[str, Column]) -> pd.Categorical | dict[str, Array]:
+    def evaluate(self, factor: Factor, columns: Mapping[str, Column]) -> Value:
         """The factor's values, with the levels that it had at first."""
-        value = evaluate(factor, columns, self._states.setdefault(factor, {}) if factor.code else {})
+        if factor.code or is_long(columns[factor.name]):
+            self._states.setdefault(factor, {})
+        value = evaluate(factor, columns, self._states.get(factor, {}), new_rows=bool(self.names))
         if self.names and isinstance(value, pd.Categorical) != (factor in self.levels):
             held = "categories" if factor in self.levels else "numbers"
             raise CausalError(f"{factor.name!r} held {held} in the fit, and does not now. Convert it.")
@@ -63,15 +66,15 @@ class Encoder:
             return value
         value = value.remove_unused_categories()
         levels = self.levels.setdefault(factor, value.categories)
-        for level in value.categories[~value.categories.isin(levels)]:
+        if len(unseen := value.categories[~value.categories.isin(levels)]):
             raise CausalError(
-                f"{factor.name!r} has the level {level_name(level)!r}, which the fit never saw. "
+                f"{factor.name!r} has the level {level_name(unseen[0])!r}, which the fit never saw. "
                 "Recode or leave out those rows."
             )
         return value.set_categories(levels)
 
 
-def _columns(value: pd.Categorical | dict[str, Array]) -> Iterator[Array]:
+def _columns(value: Value) -> Iterator[Array]:
     if not isinstance(value, pd.Categorical):
         return iter(value.values())
     unknown = np.where(value.codes < 0, np.nan, 0.0)

@@ -7,7 +7,7 @@ expansion is quadratic in a long sum and cannot be stopped before a huge product
 import itertools
 import math
 import re
-from collections.abc import Iterable, Iterator, Sequence
+from collections.abc import Collection, Iterable, Iterator, Sequence
 from dataclasses import dataclass
 from functools import lru_cache
 from typing import Any
@@ -17,11 +17,15 @@ from formulaic.parser import DefaultOperatorResolver
 from formulaic.parser.algos import tokenize, tokens_to_ast
 from formulaic.parser.types import Token
 
-from causalhd.errors import CausalError, listing, nearest
-from causalhd.formula.factors import Factor, expression, lookup
+from causalhd.errors import CausalError, Edit, closest, listing, nearest
+from causalhd.formula import expressions
+from causalhd.formula.edits import dropping, replacing, written
+from causalhd.formula.factors import Factor, lookup
+from causalhd.formula.spelling import from_stata, split
 from causalhd.limits import require_width
 
 SHAPE = "Write 'outcome ~ treatment | controls', with instruments after a second bar."
+MISTYPED = 0.8  # of its letters, a misspelt name shares this much with the right one
 
 Term = tuple[Factor, ...]
 _Terms = dict[frozenset[Factor], Term]  # ordered, and blind to the order of a term's factors
@@ -43,6 +47,16 @@ def term_name(term: Term) -> str:
     return ":".join(factor.name for factor in term)
 
 
+def term_text(term: Term) -> str:
+    """As a formula spells it."""
+    return ":".join(factor.text for factor in term)
+
+
+def without_columns(names: Collection[str], terms: Iterable[Term]) -> Edit:
+    """The edit that takes out of the controls every term that reads one of the columns."""
+    return dropping(term_text(term) for term in terms if any(name in names for name in variables_of([term])))
+
+
 def variables_of(terms: Iterable[Term]) -> list[str]:
     """The data columns that the terms read, in order of appearance."""
     return list(dict.fromkeys(name for term in terms for factor in term for name in factor.variables))
@@ -53,11 +67,15 @@ def require_columns(names: Iterable[str], columns: Sequence[str]) -> None:
     for name in names:
         if name not in known:
             hint = nearest(name, columns) or f" The data have {listing(columns)}."
-            if len(columns) == 1 and name in columns[0]:
+            # "x9" is one letter from "x1", so a call is offered only for what can be no other column.
+            edits = [replacing(written(name), written(meant)) for meant in closest(name, columns, MISTYPED)]
+            if re.match(r"[LFD]\d*\.", name) and name.partition(".")[2] in known:
+                hint, edits = " Lags, leads and differences are not computed here: make the column first.", []
+            elif len(columns) == 1 and name in columns[0]:
                 hint = f" They have one column, {columns[0][:60]!r}: read the file again with its separator."
             elif sum(column.startswith(("Unnamed: ", "_duplicated_")) for column in columns) > len(columns) / 2:
                 hint = " Most columns have no name: if a title stands above the header, skip it when reading."
-            raise CausalError(f"There is no column {name!r} in the data.{hint}")
+            raise CausalError(f"There is no column {name!r} in the data.{hint}", edits=edits)
 
 
 @lru_cache(maxsize=16)
@@ -68,7 +86,8 @@ def parse(
 
     Unless it is `causal`, it is "y ~ x1 + x2" and has no treatment.
     """
-    tree = _syntax_tree(formula)
+    _refuse_instruments_of_fixest(formula)
+    tree = _syntax_tree(formula, columns)
     if _symbol(tree) != "~" or len(tree.args) != 2:
         raise CausalError(f"The formula {formula!r} has no outcome. {SHAPE}")
     left, *right = tree.args[0], *_parts(tree.args[1])
@@ -86,12 +105,24 @@ def parse(
     taken = {*reserved, *variables_of(outcomes + treatments + instruments)}
     free = [name for name in columns if name not in taken]
     controls = _expand(right[1], columns, free) if len(right) > 1 else ()
-    kept = _expand(_syntax_tree(keep), columns, free) if keep else ()
+    kept = _expand(_syntax_tree(keep, columns), columns, free) if keep else ()
     listed = {frozenset(term) for term in controls}
     controls += tuple(term for term in kept if frozenset(term) not in listed)
     _require_own_variables(roles, controls)
     swept = frozenset(name for name in variables_of(controls) if name not in formula or not name.strip())
     return Roles(outcomes[0], treatments, controls, instruments, kept, swept)
+
+
+def _refuse_instruments_of_fixest(formula: str) -> None:
+    """fixest writes 'y ~ controls | fixed effects | treatment ~ instruments'."""
+    if formula.count("~") < 2 or len(sides := split(formula, "~(?!=)")) != 3:
+        return
+    outcome, middle, instruments = sides
+    *others, treatment = split(middle, r"\|")
+    if others:
+        remedy = {"formula": f"{outcome} ~ {treatment} | {others[0]} | {instruments}"}
+        effects = {"absorb": others[1]} if len(others) > 1 else {}
+        raise CausalError(f"A formula has one '~', and fixed effects go in absorb=. {SHAPE}", remedy | effects)
 
 
 def _require_own_variables(roles: dict[str, tuple[Term, ...]], controls: tuple[Term, ...]) -> None:
@@ -107,20 +138,21 @@ def _require_own_variables(roles: dict[str, tuple[Term, ...]], controls: tuple[T
                 raise CausalError(f"{names[0]!r} is both the {role} and the {other}. Give it one role.")
             raise CausalError(
                 f"{names[0]!r} is the {role} and also appears among the controls. Remove it there. "
-                "For effects that vary with a control, use group_effects() or method='causal_forest'."
+                "For effects that vary with a control, use group_effects() or method='causal_forest'.",
+                edits=[without_columns(names, controls)],
             )
 
 
 def parse_terms(text: str, columns: Sequence[str]) -> tuple[Term, ...]:
     """The terms of one formula part, such as 'x1 + C(year)'."""
-    return _expand(_syntax_tree(text), columns, columns)
+    return _expand(_syntax_tree(text, columns), columns, columns)
 
 
-def _syntax_tree(text: str) -> Any:
+def _syntax_tree(text: str, columns: Sequence[str]) -> Any:
     if not isinstance(text, str) or not text.strip():
         raise CausalError(f"A formula is a piece of text, not {text!r}. {SHAPE}")
     try:
-        tokens = list(tokenize(text))
+        tokens = list(tokenize(from_stata(text, columns)))
         for token in tokens:
             if token.token == ".":
                 token.kind = Token.Kind.OPERATOR
@@ -145,12 +177,13 @@ def _parts(node: Any) -> list[Any]:
 
 def _expand(tree: Any, columns: Sequence[str], dot: Sequence[str] | None = None) -> tuple[Term, ...]:
     """Evaluate the tree with an explicit stack, since a sum of 5,000 terms is 5,000 levels deep."""
+    known = set(columns)
     pending, values, factors = [(tree, False)], list[_Terms](), []
     while pending:
         node, ready = pending.pop()
         symbol = _symbol(node)
         if symbol is None:
-            term = _leaf(node)
+            term = _leaf(node, known)
             factors.append(term)
             values.append(_collect([term]))
         elif symbol == ".":
@@ -174,11 +207,11 @@ def _expand(tree: Any, columns: Sequence[str], dot: Sequence[str] | None = None)
     return tuple(sorted(filter(None, values[0].values()), key=len))
 
 
-def _leaf(token: Any) -> Term:
+def _leaf(token: Any, columns: Collection[str]) -> Term:
     if token.kind is Token.Kind.NAME:
         return (lookup(token.token),)
     if token.kind is Token.Kind.PYTHON:
-        return (expression(token.token),)
+        return (Factor(*expressions.read(token.token, columns)),)
     if token.token in ("0", "1"):
         return ()  # every model has an intercept
     raise CausalError(
@@ -224,7 +257,10 @@ def _power(base: _Terms, exponent: Any) -> _Terms:
     degree, terms = int(exponent.token), [term for term in base.values() if term]
     if len(terms) == 1 and degree > 1:
         name = term_name(terms[0])
-        raise CausalError(f"In a formula {name}**{degree} is just {name}. Write I({name}**{degree}).")
+        power = f"{term_text(terms[0])}**{degree}"
+        raise CausalError(
+            f"In a formula {name}**{degree} is just {name}. Write I({power}).", edits=[replacing(power, f"I({power})")]
+        )
     orders = range(1, min(degree, len(terms)) + 1)
     for count in itertools.accumulate(math.comb(len(terms), order) for order in orders):
         require_width(count)

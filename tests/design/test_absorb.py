@@ -1,5 +1,7 @@
 """Absorbed fixed effects against the same effects as dummies."""
 
+import warnings
+
 import numpy as np
 import pandas as pd
 import pytest
@@ -10,6 +12,7 @@ from hypothesis import strategies as st
 import causalhd as chd
 from causalhd.design.absorb import FixedEffects
 from tests.contract.cases import assert_same
+from tests.refusals import follow
 
 KEPT = {"keep": "x1 + x2"}
 
@@ -131,3 +134,46 @@ def test_singletons_and_absorbed_columns(data):
     assert result.params.d == pytest.approx(chd.fit("y ~ d | x1", data, "double_selection", absorb="firm").params.d)
     with pytest.raises(chd.CausalError, match="does not vary within"):
         chd.fit("y ~ size | x1", more, "double_selection", absorb="firm")
+
+
+@pytest.mark.parametrize(
+    ("absorb", "terms"),
+    [
+        ("C(other // 10)", "C(other // 10)"),
+        ("I(w > 1)", "I(w > 1)"),
+        (["year", "arm"], "C(year) + C(arm)"),
+        ("year^arm", "C(year):C(arm)"),
+        ("year:arm", "C(year):C(arm)"),
+        ("i.year#i.arm", "C(year):C(arm)"),
+        ("arm:I(w > 1)", "C(arm):C(w > 1)"),
+        ("arm + C(arm):other", "C(arm) + C(arm):other"),
+        ("arm[[other]]", "C(arm):other"),
+        ("arm + year + C(arm):year", "C(arm) + C(year) + C(arm):year"),
+        ("arm:w", "C(arm):w"),
+        ("arm##c.other", "C(arm) + C(arm):other"),
+        ("arm[w, I(w**2)] + year", "C(arm) + C(arm):w + C(arm):I(w**2) + C(year)"),
+        ("year^arm[w] + other[[w]]", "C(year):C(arm) + C(year):C(arm):w + C(other):w"),
+        ("firm[date] + year", "C(firm) + C(firm):year + C(year)"),
+    ],
+)
+@pytest.mark.parametrize("weights", [None, "w"])
+def test_expressions_crossings_and_slopes_equal_their_dummies(data, absorb, terms, weights):
+    data = data.assign(date=1e9 + data.year)
+    result = chd.fit("y ~ d | x1 + x2", data, "double_selection", absorb=absorb, weights=weights, **KEPT)
+    with warnings.catch_warnings(action="ignore"):  # the dummies are collinear
+        expected = smf.wls(f"y ~ d + x1 + x2 + {terms}", data, weights=data[weights] if weights else 1).fit()
+    assert result.nobs == len(data)
+    assert result.params.d == pytest.approx(expected.params.d)
+    assert result.design.absorbed.rank == expected.df_model - 3
+
+
+def test_a_product_that_could_be_a_slope_or_a_crossing_says_so(data):
+    crossed = chd.fit("y ~ d", data, absorb="arm:year")
+    assert any("For slopes write arm[year]" in note for note in crossed.notes)
+    sloped = follow("y ~ d", data.assign(year=data.year / 4), absorb="arm:year", match="could mean a slope")
+    assert_same(sloped, chd.fit("y ~ d", data, absorb="arm[year]"))
+
+
+def test_two_rows_are_fitted_exactly_by_a_level_and_a_slope(data):
+    more = pd.concat([data, data[:2].assign(firm=-1, year=[0, 1])])
+    assert_same(*(chd.fit("y ~ d", rows, absorb="firm[year]", cluster="firm") for rows in (more, data)))
