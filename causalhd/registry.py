@@ -87,15 +87,18 @@ class Method:
 
     def _no_option(self, name: str, value: object) -> CausalError:
         others = [method.name for method in REGISTRY.values() if name in method.options]
+        remedies: list[dict[str, object]]
         if others:
-            hint, remedies = f" It belongs to {listing(others)}.", [*_instead(others), {name: None}]
+            likeliest = sorted(others, key=lambda other: other != "dml")  # folds and learners are its habits
+            hint, remedies = f" It belongs to {listing(others)}.", [*_instead(likeliest), {name: None}]
         else:
             ours = argument_named(name)
             meant = [ours] if ours else closest(name, [*self.options, *ARGUMENTS_OF_FIT], _MISTYPED)
             hint, remedies = nearest(name, meant, 0), [{name: None, other: value} for other in meant]
+            remedies = remedies or [{name: None}]
         return CausalError(
             f"{self.name} has no option {name!r}.{hint} Its options are: {listing(self.options, 99) or 'none'}.",
-            *remedies or [{name: None}],
+            *remedies,
         )
 
     def settings(self, options: Mapping[str, Any], published: bool) -> dict[str, Any]:

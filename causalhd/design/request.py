@@ -97,10 +97,9 @@ def select(request: Request, table: Table, excluded: Array | None = None) -> Sel
     clusters = {request.cluster: as_labels(table.raw(request.cluster), request.cluster)} if request.cluster else {}
     labels = absorbed.labels | clusters
     per_row = {option: with_gaps_marked(_per_row(table, option, value)) for option, value in request.per_row.items()}
+    controls = [factor for term in roles.controls for factor in term]
     needed = [roles.outcome, *roles.treatments, *roles.instruments, tuple(absorbed.computed)]
-    factors = [
-        factor for term in (*needed, *(() if request.incomplete_controls else roles.controls)) for factor in term
-    ]
+    factors = [factor for term in needed for factor in term] + ([] if request.incomplete_controls else controls)
     read = absorbed.columns | columns
     gaps = gaps_in({name: read[name] for factor in factors for name in factor.required})
     gaps |= gaps_in(labels | {sources[role]: values for role, values in numbers.items()})
@@ -114,9 +113,14 @@ def select(request: Request, table: Table, excluded: Array | None = None) -> Sel
         wanted = positive_weights(request.weights, numbers["weights"])
         if not wanted.all():
             notes.append(f"Dropped {counted(int((~wanted).sum()), 'row')} with zero weight.")
-    if filling := [factor for factor in factors if factor.required != factor.variables]:
+    if filling := [factor for factor in factors if factor.has_own_gaps]:
         gaps |= gaps_left(filling, read, wanted & ~np.any([*gaps.values()], axis=0))
-    used, dropped = complete_rows(gaps, wanted, request.missing, roles.controls)
+    try:
+        used, dropped = complete_rows(gaps, wanted, request.missing, roles.controls)
+    except CausalError as error:
+        if gaps.keys() & absorbed.labels.keys():
+            error.remedies += tuple(absorbing_less(texts["absorb"]))
+        raise
     notes += dropped
     if not used.all():
         notes += _arms_after_drops(roles, columns, gaps, used)
@@ -155,7 +159,8 @@ def select(request: Request, table: Table, excluded: Array | None = None) -> Sel
         sources=sources,
         rows=rows,
         index=table.index,
-        incomplete=request.incomplete_controls and bool(gaps_in(columns)),
+        incomplete=request.incomplete_controls
+        and (bool(gaps_in(columns)) or any(factor.has_own_gaps for factor in controls)),
         notes=notes + effects.notes + _check_controls(roles, columns, table) + _note_missing_bar(request, roles),
     )
 

@@ -35,7 +35,7 @@ def gaps_in(columns: Mapping[str, Column]) -> dict[str, Array]:
 
 
 def gaps_left(factors: Sequence[Factor], columns: Mapping[str, Column], rows: Array) -> dict[str, Array]:
-    """Where, among some rows, the factors that fill in missing values are missing all the same."""
+    """Where, among some rows, the factors that fill in or make missing values are missing."""
     gaps = {}
     for factor in factors:
         gaps[factor.name] = np.zeros_like(rows)

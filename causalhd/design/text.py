@@ -64,7 +64,8 @@ def refuse_two_spellings(name: str, levels: pd.Categorical) -> None:
     if pair := two_spellings(levels):
         raise CausalError(
             f"{name!r} has both {pair[0]!r} and {pair[1]!r}. If they are one level, give them one spelling, "
-            "as with .str.strip().str.lower(); if not, rename one."
+            "as with .str.strip().str.lower(); if not, rename one.",
+            edits=[replacing(written(name), f"C({written(name)}.str.strip().str.lower())")],
         )
 
 

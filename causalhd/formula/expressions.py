@@ -10,7 +10,7 @@ from causalhd.formula.edits import replacing
 from causalhd.formula.functions import FUNCTIONS
 from causalhd.formula.spelling import QUOTED, from_r
 
-_CONSTANTS = {"TRUE": True, "FALSE": False, "Inf": 1e999}
+_CONSTANTS = {"TRUE": True, "FALSE": False, "T": True, "F": False, "Inf": 1e999}
 _MISSING_TESTS = {"isna", "isnull", "notna", "notnull", "isnan", "isfinite", "is_na", "missing"}
 _FILLERS = {"fillna", "nan_to_num", "combine_first"}
 _CHOICES = {"ifelse", "if_else", "cond", "where", "mask"}
@@ -39,7 +39,7 @@ def read(text: str, columns: Collection[str]) -> tuple[str, tuple[str, ...], str
     except SyntaxError as error:
         raise CausalError(f"Cannot read the term {text}: {error.msg}. Put odd names in backticks.") from None
     name = release(ast.unparse(tree)) if python == plain.replace("^", "**") else text
-    rewriter = _Rewriter(held, text)
+    rewriter = _Rewriter(held, text, columns)
     code = ast.unparse(rewriter.visit(tree))
     if not rewriter.variables:
         raise CausalError(f"The term {text} uses no column of the data. Remove it.")
@@ -58,8 +58,8 @@ def _as_number(node: ast.expr) -> ast.expr:
 class _Rewriter(ast.NodeTransformer):
     """Gives columns safe names, so that one called `C` or `a b` breaks nothing, and makes logic work row by row."""
 
-    def __init__(self, held: list[str], text: str) -> None:
-        self.held, self.text = held, text
+    def __init__(self, held: list[str], text: str, columns: Collection[str]) -> None:
+        self.held, self.text, self.columns = held, text, columns
         self.variables: list[str] = []
 
     def _variable(self, name: str) -> ast.Name:
@@ -68,9 +68,11 @@ class _Rewriter(ast.NodeTransformer):
         return ast.Name(f"_{self.variables.index(name)}")
 
     def visit_Name(self, node: ast.Name) -> ast.expr:
+        if node.id in self.columns and node.id not in ("np", "contr"):
+            return self._variable(node.id)
         if node.id in _CONSTANTS:
             return ast.Constant(_CONSTANTS[node.id])
-        if node.id in ("np", "contr", "Treatment"):
+        if node.id in ("np", "pd", "contr", "Treatment", "NA"):
             return node
         if not (position := re.fullmatch(r"_held_(\d+)_", node.id)):
             return self._variable(node.id)
@@ -130,6 +132,13 @@ class _Rewriter(ast.NodeTransformer):
             else:
                 tests.append(ast.Compare(left, [operator], [right]))
         return reduce(lambda left, right: _numpy("logical_and", left, right), tests)
+
+
+@lru_cache(maxsize=1024)
+def makes_gaps(code: str) -> bool:
+    """It says that some values are missing, as `ifelse(x == -99, NA, x)` does."""
+    names = {getattr(node, "id", getattr(node, "attr", "")) for node in ast.walk(ast.parse(code))}
+    return bool(names & {"NA", "nan"})
 
 
 @lru_cache(maxsize=1024)

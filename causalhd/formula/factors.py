@@ -11,7 +11,7 @@ from causalhd.errors import CausalError
 from causalhd.formula import replay
 from causalhd.formula.columns import Column, is_long, level_name, origin_of
 from causalhd.formula.edits import dropping, replacing, written
-from causalhd.formula.expressions import handled_when_missing
+from causalhd.formula.expressions import handled_when_missing, makes_gaps
 
 __all__ = ["Column", "Factor", "Value", "evaluate", "level_name", "lookup"]
 
@@ -37,6 +37,11 @@ class Factor(NamedTuple):
         """The columns without which it is missing: all but those that it fills in or tests for gaps."""
         handled = handled_when_missing(self.code) if self.code else ()
         return tuple(name for i, name in enumerate(self.variables) if f"_{i}" not in handled)
+
+    @property
+    def has_own_gaps(self) -> bool:
+        """Where it is missing cannot be told from its columns alone."""
+        return bool(self.code) and (self.required != self.variables or makes_gaps(self.code))
 
     @property
     def lists_levels(self) -> bool:
@@ -100,7 +105,7 @@ def _computed(factor: Factor, columns: Mapping[str, Column], state: dict[str, An
         takes_new_levels = name not in required and column.dtype == "category"
         inputs[f"_{i}"] = column.astype(object) if takes_new_levels else column
     values = replay.run(factor.code, inputs, state, new_rows)
-    return _spread(factor, values, observed, np.any([*gaps.values()], axis=0)[observed])
+    return _spread(factor, values, observed, np.any([*gaps.values()], axis=0)[observed] | makes_gaps(factor.code))
 
 
 def _is_the_same_on_fewer_rows(factor: Factor, columns: Mapping[str, Column], state: dict, value: Value) -> bool:
@@ -128,6 +133,7 @@ def _spread(factor: Factor, values: Any, observed: Array, incomplete: Array) -> 
     name = factor.name
     if not isinstance(values, dict) and np.ndim(values) == 1 and not _is_numeric(values):
         levels = pd.Categorical(values)
+        levels = levels.remove_categories(levels.categories[levels.categories == "nan"])  # np.nan among text
         _require_defined(factor, (levels.codes >= 0) | incomplete)
         codes = np.full(len(observed), -1)
         codes[observed] = levels.codes

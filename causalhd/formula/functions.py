@@ -2,6 +2,7 @@
 
 from collections.abc import Callable
 from functools import reduce
+from itertools import pairwise
 from typing import Any
 
 import numpy as np
@@ -72,7 +73,8 @@ def _cut(values: Any, breaks: Any, right: bool = True, include_lowest: bool = Fa
     if not _state:
         _state["breaks"] = pd.cut(values, breaks, right=right, retbins=True)[1]
     intervals = pd.Categorical(pd.cut(values, _state["breaks"], right=right, include_lowest=include_lowest))
-    return intervals.rename_categories(str)
+    ends = [f"{end:.6g}" for end in _state["breaks"]]
+    return intervals.rename_categories([f"{low} to {high}" for low, high in pairwise(ends)])
 
 
 def _summary(statistic: str) -> Callable[..., Any]:
@@ -91,6 +93,12 @@ def _is_among(values: Any, *choices: Any) -> Any:
     return (found.isin(wanted) | found.astype(object).map(level_name).isin(list(map(level_name, wanted))))[codes]
 
 
+def _indicators_of_fixest(values: Any, *others: Any, ref: Any = None) -> pd.Categorical:
+    if others:
+        raise ValueError("write i(a, b) as C(a):b")
+    return _categorical(values, ref=ref)
+
+
 def _interaction(*factors: Any) -> pd.Categorical:
     return pd.Categorical([":".join(map(level_name, row)) for row in zip(*factors)])
 
@@ -98,7 +106,7 @@ def _interaction(*factors: Any) -> pd.Categorical:
 # These see integers of any length as they are. The others get floats.
 LABEL_FUNCTIONS: dict[str, Any] = {
     **dict.fromkeys(("C", "factor", "as_factor", "as_character"), _categorical),
-    "i": lambda values, *, ref=None: _categorical(values, ref=ref),
+    "i": _indicators_of_fixest,
     **dict.fromkeys(("ifelse", "if_else", "cond"), np.where),
     **dict.fromkeys(("is_na", "missing"), pd.isna),
     "relevel": lambda values, ref: _categorical(values, ref=ref),
@@ -132,4 +140,6 @@ FUNCTIONS: dict[str, Any] = {
     "rank": lambda values: pd.Series(values).rank(),
     "c": _combined,
     "range": range,
+    "pd": pd,
+    "NA": None,
 }

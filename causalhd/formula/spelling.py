@@ -44,6 +44,11 @@ def _rewritten(pattern: str, rewrite: Callable[[str], str], text: str) -> str:
     return text
 
 
+def without_packages(text: str) -> str:
+    """R's `splines::ns(x, 3)` is `ns(x, 3)`."""
+    return re.sub(rf"({QUOTED})|\w+::(?=[\w.]+\()", lambda match: match[1] or "", text) if "::" in text else text
+
+
 def from_stata(text: str, columns: Collection[str]) -> str:
     """Factor variables: `i.k`, `ib2.k`, `c.x`, `a#b` and `a##b`. A column that has such a name stays itself."""
     if not re.search(r"#|\b(i|c|i?b\d+)\.", text):
@@ -82,13 +87,14 @@ def from_fixest(text: str) -> str:
         levels = [] if "[[" in chain else [group]
         return f"({' + '.join([*levels, *(f'{group}:({slope})' for slope in slopes)])})"
 
-    return _rewritten(rf"{_ATOM}(?:\s*\^\s*(?!\d){_ATOM})*(?:\[\[?[^\[\]]+\]\]?)?", terms, text.strip().lstrip("~"))
+    chain = rf"{_ATOM}(?:\s*\^\s*(?!\d){_ATOM})*(?:\[\[?[^\[\]]+\]\]?)?"
+    summed = _rewritten(chain, terms, text.strip().lstrip("~"))
+    return _rewritten(r"(?<=[\w)])[\s,]+(?=[\w(])", lambda _: " + ", summed)  # Stata lists them with spaces
 
 
 def from_r(text: str) -> str:
     """An expression without quotes, in Python's spelling and with R's precedence: `&` binds less than `>`."""
     text = re.sub(r"\b(as|is|na|include)\.(?=[a-z])", r"\1_", text)
-    text = re.sub(r"\b(splines|stats|base|dplyr)::", "", text)
     if not re.search(r"[\[{]", text):  # there a colon is Python's
         text = re.sub(r"(?<![\w.])(-?\d+):(-?\d+)\b", _sequence, text)
     while infix := re.search("|".join(_R_INFIX), text):

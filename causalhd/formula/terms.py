@@ -21,7 +21,7 @@ from causalhd.errors import CausalError, Edit, closest, listing, nearest
 from causalhd.formula import expressions
 from causalhd.formula.edits import dropping, replacing, written
 from causalhd.formula.factors import Factor, lookup
-from causalhd.formula.spelling import from_stata, split
+from causalhd.formula.spelling import from_stata, split, without_packages
 from causalhd.limits import require_width
 
 SHAPE = "Write 'outcome ~ treatment | controls', with instruments after a second bar."
@@ -152,7 +152,7 @@ def _syntax_tree(text: str, columns: Sequence[str]) -> Any:
     if not isinstance(text, str) or not text.strip():
         raise CausalError(f"A formula is a piece of text, not {text!r}. {SHAPE}")
     try:
-        tokens = list(tokenize(from_stata(text, columns)))
+        tokens = list(tokenize(from_stata(without_packages(text), columns)))
         for token in tokens:
             if token.token == ".":
                 token.kind = Token.Kind.OPERATOR

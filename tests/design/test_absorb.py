@@ -142,6 +142,7 @@ def test_singletons_and_absorbed_columns(data):
         ("C(other // 10)", "C(other // 10)"),
         ("I(w > 1)", "I(w > 1)"),
         (["year", "arm"], "C(year) + C(arm)"),
+        ("i.year arm", "C(year) + C(arm)"),
         ("year^arm", "C(year):C(arm)"),
         ("year:arm", "C(year):C(arm)"),
         ("i.year#i.arm", "C(year):C(arm)"),

@@ -40,7 +40,8 @@ F = F.assign(m=F.x.where(F.k > 0), word=F.g.where(F.k > 0), **{"x.1": F.x**2})
         ("as.numeric(x > 0)", F.x > 0),
         ("pmax(x, 0)", F.x.clip(0)),
         ("log(x.1, 2)", np.log2(F.x**2)),
-        ("ns(x, 1)", F.x),
+        ("splines::ns(x, 1)", F.x),
+        ("poly(x, 1, raw=T)", F.x),
         ("inlist(k, 1, 2)", F.k.isin([1, 2])),
         ("c.x#c.x", F.x**2),
     ],
@@ -67,6 +68,11 @@ def test_terms(theirs, ours):
     np.testing.assert_array_equal(matrix(theirs, F), matrix(ours, F))
 
 
+@pytest.mark.parametrize("term", ["ifelse(k == 0, NA, x)", "np.where(k == 0, np.nan, x)"])
+def test_a_term_may_declare_values_missing(term):
+    assert_same(chd.fit(f"y ~ d | {term}", F), chd.fit("y ~ d | m", F))
+
+
 def test_a_column_named_like_a_stata_prefix_is_a_column():
     assert matrix("i.k", F.assign(**{"i.k": F.x})).squeeze().tolist() == F.x.tolist()
 
@@ -78,7 +84,7 @@ def test_estimands(theirs, ours):
 
 def test_the_ato_is_the_overlap_effect_and_no_estimand_is_guessed():
     assert follow("y ~ d | x", F, "aipw", estimand="ATO").run.estimand == "overlap"
-    with pytest.raises(chd.CausalError, match="no estimand 'atm'. The closest is the ATO"):
+    with pytest.raises(chd.CausalError, match=r"no estimand 'atm'\. The closest is the ATO"):
         chd.fit("y ~ d | x", F, estimand="ATM")
 
 
@@ -117,6 +123,8 @@ G = F.assign(
     arm=F.d + 1,
     site=F.c % 2 + 2 * F.d,
     income=np.exp(F.x),
+    answer=np.where(F.d == 0, "no", np.where(F.k > 0, "yes", "Yes ")),
+    empty=np.nan,
 )
 
 
@@ -135,6 +143,8 @@ G = F.assign(
         ("y ~ d | arctan(x)", {}, "y ~ d | np.arctan(x)", {}),
         ("y ~ d | x + treated_only", {"missing": "drop"}, "y ~ d | x", {}),
         ("y ~ d | x + m", {"missing": "raise"}, "y ~ d | x + m", {}),
+        ("y ~ answer | x", {}, "y ~ d | x", {}),
+        ("y ~ d | x", {"absorb": "c + empty"}, "y ~ d | x", {"absorb": "c"}),
         ("side ~ d | x", {}, "I(y > 0) ~ d | x", {}),
         ("y ~ arm | x", {"estimand": "att"}, "y ~ d | x", {"estimand": "att"}),
         ("y ~ d | x", {"cluster": "~c"}, "y ~ d | x", {"cluster": "c"}),
@@ -153,7 +163,7 @@ def test_a_refusal_ends_with_the_call_that_was_meant(formula, options, meant, me
 def test_remedies_reach_columns_that_the_dot_brought_in():
     data = G[["y", "d", "x", "id", "code"]].reset_index()
     assert_same(follow("y ~ d | .", data), chd.fit("y ~ d | x + C(k)", G))
-    assert follow("y ~ d | x + empty", G.assign(empty=np.nan)).nobs == 400
+    assert follow("y ~ d | x + empty", G).nobs == 400
 
 
 def test_fits_in_threads_leave_the_warning_filters_alone():

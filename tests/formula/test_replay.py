@@ -43,7 +43,9 @@ def test_what_a_term_learns_from_the_fit_is_replayed(term):
         assert design.controls.encode(DATA.iloc[design.rows[rows]])[0] == pytest.approx(design.x[rows])
 
 
-@pytest.mark.parametrize("term", ["I(x.rank())", "rank(x)", "I(x.cumsum())", "I(x.groupby(g).transform('rank'))"])
+@pytest.mark.parametrize(
+    "term", ["I(x.rank())", "pd.qcut(x, 4)", "rank(x)", "I(x.cumsum())", "I(x.groupby(g).transform('rank'))"]
+)
 def test_what_cannot_be_replayed_is_refused_by_name(term):
     design = design_of(term)
     with pytest.raises(chd.CausalError, match="depends on the other rows") as refusal:
