@@ -12,6 +12,7 @@ from causalhd.results import Results
 from causalhd.results.comparison import Comparison
 from causalhd.studies.compare import compare
 from causalhd.studies.monte_carlo import monte_carlo
+from causalhd.studies.placebo import placebo_study
 
 __version__ = "0.1.0"
 __all__ = [
@@ -26,6 +27,7 @@ __all__ = [
     "methods",
     "moment_forest",
     "monte_carlo",
+    "placebo_study",
     "quantile_forest",
     "register",
     "regression_forest",

@@ -1,0 +1,20 @@
+from joblib import parallel_config
+
+import causalhd as chd
+from benchmarks import placebo, tables
+
+SEED = 2027  # for the reported figures; tune on other seeds
+DRAWS = 400
+
+
+def measure(row, arguments):
+    data = row.load()
+    with parallel_config(backend="loky"):  # small fits are mostly Python, which threads cannot share
+        study = chd.placebo_study(
+            row.formula, data, placebo.METHODS, replications=DRAWS, seed=SEED, n_jobs=arguments.jobs, **row.options
+        )
+    cells = [f"{100 * own.coverage:.1f}, {own.relative_rmse:.2f}" for own in study.itertuples()]
+    return [f"{len(data):,}", *cells, f"{100 * study.refusals.max():.1f}"]
+
+
+tables.main(placebo, ["Table", "Rows", *(f"`{name}`" for name in placebo.METHODS), "Refused (%)"], measure, keys=1)
