@@ -21,7 +21,7 @@ def fit(
     keep: str | None = None,
     absorb: str | None = None,
     treated: object = None,
-    trim: float | None = None,
+    trim: float | str | None = None,
     missing: str | None = None,
     propensity: float | str | None = None,
     published: bool = False,
@@ -44,7 +44,8 @@ def fit(
         keep: Controls that are never penalised or dropped, as in `"x1 + C(year)"`.
         absorb: Fixed effects, as in `"firm + year"`.
         treated: The level of the treatment that counts as treated.
-        trim: Drop rows whose propensity is within `trim` of 0 or 1 (for the ATT, of 1), then fit.
+        trim: "auto" leaves out the regions of the controls that an arm lacks. A number also drops the rows whose
+            propensity is that close to 0 or 1 (for the ATT, to 1).
         missing: "drop" or "raise". By default incomplete rows are dropped unless they are the majority.
         propensity: A known probability of assignment: a number or a column.
         published: Use the paper's settings, where the defaults depart from them for better coverage.

@@ -1,8 +1,8 @@
 """One call of `fit`: its arguments, the checks before the method, and the run."""
 
-from collections.abc import Mapping
+from collections.abc import Callable, Mapping
 from dataclasses import dataclass, replace
-from typing import Any
+from typing import Any, TypeVar
 
 import numpy as np
 
@@ -12,11 +12,20 @@ from causalhd.design.build import build_design
 from causalhd.design.request import Request
 from causalhd.design.sizes import require_enough
 from causalhd.design.table import Table
-from causalhd.errors import CausalError, listing, require_count
-from causalhd.overlap import Overlap, check_overlap, require_effective_sizes, rows_to_trim
+from causalhd.errors import CausalError, require_count
+from causalhd.learners.prepared import wild_notes
+from causalhd.overlap import Overlap, check_overlap, require_effective_sizes
+from causalhd.overlap.trimming import Trimming
 from causalhd.registry import ARGUMENTS_OF_FIT, Method
 from causalhd.results import Results, Run
-from causalhd.scores.checks import refuse_reproduced_roles
+from causalhd.scores.checks import NoCounterparts, refuse_reproduced_roles
+
+T = TypeVar("T")
+
+
+def _implied_by(options: Mapping[str, Any]) -> str | None:
+    """A running variable can only mean a cutoff, and units with periods a panel."""
+    return "rd" if "running" in options else "did" if "unit" in options or "time" in options else None
 
 
 @dataclass(frozen=True)
@@ -26,11 +35,12 @@ class Call:
     method: Method
     request: Request
     estimand: str | None
-    trim: float | None
+    trim: float | str | None
     published: bool
     seed: int
     chosen: dict[str, Any]
     options: dict[str, Any]
+    implied: bool  # `auto` chose the method
 
     @staticmethod
     def options_among(arguments: Mapping[str, Any]) -> dict[str, Any]:
@@ -44,12 +54,14 @@ class Call:
         method: Any,
         *,
         estimand: str | None = None,
-        trim: float | None = None,
+        trim: float | str | None = None,
         published: bool = False,
         seed: int = 0,
         **arguments: Any,
     ) -> "Call":
-        method, chosen = find_method(method), cls.options_among(arguments)
+        chosen = cls.options_among(arguments)
+        implied = _implied_by(chosen) if isinstance(method, str) and method == "auto" else None
+        method = find_method(implied or method)
         request = Request(formula, **{name: value for name, value in arguments.items() if name not in chosen})
         require_count("seed", seed, 0)
         if not isinstance(published, bool | np.bool_):
@@ -61,36 +73,79 @@ class Call:
         per_row = {k: v for k, v in options.items() if k in method.per_row and (isinstance(v, str) or np.ndim(v))}
         request = replace(request, per_row=per_row, incomplete_controls="missing controls" in method.supports)
         estimand = estimand.lower() if isinstance(estimand, str) else estimand
-        return cls(method, request, estimand, trim, published, seed, dict(chosen), options)
+        return cls(method, request, estimand, trim, published, seed, dict(chosen), options, implied is not None)
 
-    def checked(self, design: Design, table: Table | None) -> tuple[Design, str, Overlap | None, list[str]]:
-        """The design that the method gets, the estimand, the overlap and notes. `table` is needed only to trim."""
-        method, notes, overlap = self.method, list[str](), None
-        estimand = method.estimand_for(design, self.estimand)
-        has_arms = method.unconfounded and bool(design.assignment.levels)
-        if (self.trim is not None or design.propensity is not None) and not (has_arms or not method.unconfounded):
-            raise CausalError(f"trim= and propensity= need arms, and {design.assignment.name!r} has none.")
-        if design.propensity is not None and design.assignment.kind != "binary":
-            raise CausalError(f"propensity= is for two arms, and {design.assignment.name!r} has more.")
-        if method.unconfounded:
-            require_enough(design)
-        if self.trim is not None:
-            design, notes = self._trimmed(design, table, estimand)
-        if method.unconfounded:
-            refuse_reproduced_roles(design)
-        if has_arms:
-            overlap = check_overlap(design, estimand)
-            notes += overlap.notes
-        if method.unconfounded and design.p == 0 and not design.absorbed.rank:
-            notes.append("There are no controls, so the comparison is unadjusted.")
-        return design, estimand, overlap, notes
+    def check(self, design: Design, table: Table | None) -> None:
+        """Make every refusal that can be made without running the method."""
+        self._avoiding_holes(self._checked, design, table)
 
     def run(self, design: Design, table: Table | None) -> Results:
+        """`table` is needed only to trim."""
+        call = self._resolved(design)
+        return call._avoiding_holes(call._fitted, design, table)
+
+    def _resolved(self, design: Design) -> "Call":
+        """With `auto`, a panel that has one treated unit needs a method for that."""
+        if not self.implied or self.method.name != "did" or design.treatment.kind != "binary":
+            return self
+        if design.per_row["unit"][design.d == 1].nunique() > 1:
+            return self
+        method = find_method("fspda")
+        return replace(self, method=method, options=method.settings(self.chosen, self.published))
+
+    def _avoiding_holes(self, step: Callable[[Design, Trimming], T], design: Design, table: Table | None) -> T:
+        """Take the step on the rows that `trim=` leaves."""
+        trimming = Trimming()
+        if self.trim is None:
+            return step(design, trimming)
+        assert table is not None
+        estimand = self.method.estimand_for(design, self.estimand)
+        if self.trim != "auto":
+            if not (self.method.unconfounded and design.assignment.levels):
+                raise CausalError(
+                    "A number for trim= bounds the propensity of an arm, and this fit has none.",
+                    {"trim": "auto"},
+                    {"trim": None},
+                )
+            trimming = trimming.by_propensity(design, estimand, self.trim)
+        elif not (self.method.unconfounded or self.method.name == "did"):
+            raise CausalError(
+                f"{self.method.name} does not compare arms on the controls, so it has no trim=.", {"trim": None}
+            )
+        while True:
+            try:
+                return step(
+                    build_design(self.request, table, trimming.rows) if len(trimming.rows) else design, trimming
+                )
+            except NoCounterparts as hole:
+                trimming = trimming.without(hole, design)
+
+    def _checked(self, design: Design, trimming: Trimming) -> tuple[str, Overlap | None]:
+        method, part = self.method, design.assignment
+        estimand = method.estimand_for(design, self.estimand)
+        if design.propensity is not None and part.kind != "binary":
+            raise CausalError(
+                f"propensity= is for two arms, and {part.name!r} does not have two.", {"propensity": None}
+            )
+        if not method.unconfounded:
+            return estimand, None
+        require_enough(design, where=" after trimming" if len(trimming.rows) else "")
+        refuse_reproduced_roles(design)
+        return estimand, check_overlap(design, estimand, average_slope="average slope" in method.supports)
+
+    def _fitted(self, design: Design, trimming: Trimming) -> Results:
         method = self.method
-        design, estimand, overlap, notes = self.checked(design, table)
+        estimand, overlap = self._checked(design, trimming)
         estimate = method.run(design, estimand, self.seed, self.options)
         if overlap is not None and estimand != "coefficient":
             require_effective_sizes(design, design.weights if estimate.weights is None else estimate.weights)
+        notes = [*trimming.notes(design, asked=self.trim is not None), *(overlap.notes if overlap else [])]
+        if self.implied:
+            notes.append(f"The method {method.name} was chosen, from the columns that the call names.")
+        if method.unconfounded:
+            notes += wild_notes(design, winsorised=estimate.details.get("winsorized", False))
+            if design.p == 0 and not design.absorbed.rank:
+                notes.append("There are no controls, so the comparison is unadjusted.")
         options, chosen = (
             {k: v for k, v in given.items() if k not in design.per_row} for given in (self.options, self.chosen)
         )
@@ -105,20 +160,6 @@ class Call:
             self.seed,
             overlap,
             notes,
+            trimmed=len(trimming.rows) > 0,
         )
         return Results.of(design, estimate, run)
-
-    def _trimmed(self, design: Design, table: Table | None, estimand: str) -> tuple[Design, list[str]]:
-        assert self.trim is not None and table is not None
-        if not self.method.unconfounded:
-            raise CausalError(f"{self.method.name} does not take trim=, which is for methods that adjust for controls.")
-        dropped, part = rows_to_trim(design, estimand, self.trim), design.assignment
-        counts = np.bincount(part.arm[dropped], minlength=len(part.levels))
-        by_arm = listing(f"{count:,} with {part.name} = {level}" for count, level in zip(counts, part.levels))
-        found = f"trim={self.trim:g} dropped {dropped.sum():,} of {design.n:,} rows ({by_arm})."
-        if (counts == np.bincount(part.arm)).any():
-            raise CausalError(f"{found} That empties an arm: use a smaller trim=, or fewer controls.")
-        if dropped.any():
-            design = build_design(self.request, table, design.rows[dropped])
-            require_enough(design, where=" after trimming")
-        return design, [found + " The effect is for the population that remains." * bool(dropped.any())]

@@ -12,6 +12,7 @@ import numpy as np
 from causalhd.design import Design
 from causalhd.errors import CausalError, closest, listing, nearest
 from causalhd.inference import Estimate
+from causalhd.learners.prepared import prepared
 from causalhd.synonyms import argument_named, estimand_advice, estimand_named
 
 F = TypeVar("F", bound=Callable[..., Estimate])
@@ -39,7 +40,7 @@ FEATURES = ("cluster", "weights", "keep", "absorb", "propensity", "missing contr
 SUPPLIED = ("estimand", "seed")  # `fit` passes these to the methods that name them
 _MISTYPED = 0.7  # of its letters, a misspelt option shares this much with the right one
 _MOST_TRIED = 4  # methods, since each is fitted before it is offered
-_PUBLISHED = {"top_up": False, "small_sample": False}
+_PUBLISHED = {"top_up": False, "small_sample": False, "winsorize": False}
 
 
 @dataclass(frozen=True, eq=False)
@@ -54,6 +55,7 @@ class Method:
     supports: tuple[str, ...]
     instrument: Literal["never", "optional", "required"]
     unconfounded: bool
+    selects: bool
     per_row: tuple[str, ...]
     published: Mapping[str, Any] = field(repr=False)
     use_when: str
@@ -68,6 +70,7 @@ class Method:
     def options(self) -> dict[str, Any]:
         """What users may set, with the defaults. `small_sample` belongs to every method that takes clusters."""
         shared = {"small_sample": True} if "cluster" in self.supports else {}
+        shared |= {"winsorize": True} if self.selects else {}
         return shared | {name: default for name, default in self.parameters.items() if name not in SUPPLIED}
 
     @property
@@ -77,7 +80,7 @@ class Method:
 
     @cached_property
     def _hints(self) -> dict[str, Any]:
-        return {"small_sample": bool} | get_type_hints(self.function)
+        return {"small_sample": bool, "winsorize": bool} | get_type_hints(self.function)
 
     def check_options(self, options: Mapping[str, Any]) -> None:
         for name, value in options.items():
@@ -110,13 +113,15 @@ class Method:
         return (self.preset if published else {}) | dict(options)
 
     def run(self, design: Design, estimand: str, seed: int, options: Mapping[str, Any]) -> Estimate:
+        if winsorized := self.selects and "winsorize" not in self.parameters and options.get("winsorize", True):
+            design = prepared(design)
         offered = dict(options) | design.per_row | {"estimand": estimand, "seed": seed}
         estimate = self.function(design, **{k: v for k, v in offered.items() if k in self.parameters})
         if not isinstance(estimate, Estimate):
             raise CausalError(f"The method {self.name} must return an Estimate, not {type(estimate).__name__}.")
         if estimate.influence is not None and len(estimate.influence) != design.n:
             raise CausalError(f"The method {self.name} must return an influence value for each of {design.n} rows.")
-        return estimate
+        return estimate.described(winsorized=True) if winsorized else estimate
 
     def require_features(self, used: Iterable[str]) -> None:
         for feature in used:
@@ -247,6 +252,7 @@ def register(
     supports: Sequence[str] = ("cluster",),
     instrument: Literal["never", "optional", "required"] = "never",
     unconfounded: bool = True,
+    selects: bool = False,
     per_row: Sequence[str] = (),
     published: Mapping[str, Any] | None = None,
     use_when: str = "",
@@ -265,6 +271,8 @@ def register(
             (a continuous treatment has an "ate").
         instrument: Whether its formula has a third part.
         unconfounded: It adjusts for the controls, so `fit` checks arm sizes and overlap.
+        selects: It chooses among the controls. It then gets them with wild values winsorised and with what nearly
+            collinear ones add to each other as further columns, unless the user passes `winsorize=False`.
         per_row: Options that name a column or give a value for each row. They arrive as a Series in the
             design's row order, and "." leaves their columns out.
         published: The option values that `published=True` sets.
@@ -291,6 +299,7 @@ def register(
             tuple(supports),
             instrument,
             unconfounded,
+            selects,
             tuple(per_row),
             dict(published or {}),
             use_when,

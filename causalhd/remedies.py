@@ -34,7 +34,7 @@ def _first_that_works(arguments: Mapping[str, Any], data: Any, error: CausalErro
         try:
             call, table = Call.of(**{"method": "auto", **changed}), Table(data)
             design = build_design(call.request, table)
-            (call.run if design.x.size <= _QUICK else call.checked)(design, table)
+            (call.run if design.x.size <= _QUICK else call.check)(design, table)
         except CausalError as second:
             refused.append((changed, second))
         else:

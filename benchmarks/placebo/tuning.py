@@ -4,8 +4,8 @@ from benchmarks.placebo import table
 
 LOANS = """loanamt suffolk appinc unit married dep emp yjob self atotinc cototinc hexp price other liq rep gdlin lines
 mortg cons pubrec hrat obrat fixadj term apr netw unem sch male loanprc"""
-COLLEGES = """Apps Accept Enroll Top10perc Top25perc `F.Undergrad` `P.Undergrad` Outstate `Room.Board` Books Personal PhD
-Terminal `S.F.Ratio` `perc.alumni` Expend"""
+COLLEGES = """Apps Accept Enroll Top10perc Top25perc `F.Undergrad` `P.Undergrad` Outstate `Room.Board` Books Personal
+PhD Terminal `S.F.Ratio` `perc.alumni` Expend"""
 HOUSES = """area `Lot.Area` Neighborhood `Overall.Qual` `Overall.Cond` `Year.Built` `Year.Remod.Add` `Bldg.Type`
 `MS.Zoning` `Total.Bsmt.SF` `Pool.Area` `Misc.Val`"""
 CARE = "health chronic adl region age afam gender married school income employed medicaid hospital emergency"

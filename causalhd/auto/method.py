@@ -12,9 +12,11 @@ from causalhd.design.columns import standardise
 from causalhd.errors import CausalError
 from causalhd.inference import Estimate
 from causalhd.inference.variance import Sampling
+from causalhd.learners.completion import Choice
 from causalhd.learners.search.terms import Term, raw
 from causalhd.limits import require_memory
 from causalhd.methods import load
+from causalhd.overlap.determined import crossed_controls, refuse_negative_weights
 from causalhd.registry import REGISTRY, register
 from causalhd.scores.doubly_robust import contrasts
 from causalhd.scores.instrument import instrumented
@@ -29,6 +31,7 @@ from causalhd.scores.reporting import with_selection
     treatments=("binary", "categorical", "continuous", "several"),
     supports=("cluster", "weights", "keep", "absorb", "propensity"),
     instrument="optional",
+    selects=True,
     use_when="You have no reason to choose another: it adapts to linear and to nonlinear confounding.",
     citation="This package; the search is after Friedman (1991)",
 )
@@ -42,17 +45,23 @@ def auto(design: Design, *, estimand: str, clip: float | None = None, small_samp
     by_arm = estimand != "coefficient"
     if not by_arm and (clip is not None or design.propensity is not None):
         raise CausalError("clip= and propensity= play no part in a coefficient. Leave them out.")
+    refuse_negative_weights(design)
     load()  # a worker that was sent this function has loaded no other method
     name = _linear_method(design, by_arm)
-    options = {"small_sample": small_sample} | ({"clip": clip} if by_arm else {})
+    options = {"small_sample": small_sample, "winsorize": False} | ({"clip": clip} if by_arm else {})
     linear = REGISTRY[name].run(design, estimand, 0, options)
     if design.p == 0:
+        return linear
+    if crossed_controls(design):  # the search would find that product, and leave nothing to compare
         return linear
     if design.absorbed.rank:  # a step in a demeaned column is not the demeaned step
         return linear.described([f"With absorb= the controls enter as the formula gives them, and this is {name}."])
 
+    if "instruments" in linear.details and linear.weak is None:
+        # Chosen again after every change of the controls, they would make the estimate jump.
+        design, options = _with_instruments(design, linear.details["instruments"]), options | {"select": "controls"}
     chosen = np.flatnonzero(np.isin(design.names, linear.details["selected"]) | design.kept)
-    models = Models.of(design, chosen, by_arm)
+    models = Models.of(design, chosen, by_arm, linear.params[0])
     if not models.look_nonlinear():
         return linear.described([f"No step, bend or interaction was found, so this is {name}."], terms={})
 
@@ -64,15 +73,34 @@ def auto(design: Design, *, estimand: str, clip: float | None = None, small_samp
         plain = REGISTRY[name].run(_expanded(terms.pruned(), []), estimand, 0, options | {"top_up": False})
         details = {k: v for k, v in estimate.details.items() if k != "selected"}
         estimate = _extrapolated(replace(estimate, notes=(), details=details), plain)
+    estimate = _beside(estimate, linear, name, Sampling(design.weights, design.clusters, small_sample))
+    if "instruments" in linear.details:
+        estimate = estimate.described(instruments=estimate.details.get("instruments", linear.details["instruments"]))
     notes, found = describe(terms)
     facts = {"Terms found": f"{len({term for own in found.values() for term in own}):,}"}
-    return with_selection(estimate, design, chosen).described(notes, facts, terms=found)
+    return with_selection(estimate, design, Choice(chosen, chosen)).described(notes, facts, terms=found)
 
 
 def _linear_method(design: Design, by_arm: bool) -> str:
     if by_arm:
         return "lasso_aipw" if design.treatment.kind == "binary" else "farrell"
     return "lasso_iv" if design.instrument else "double_selection"
+
+
+def _with_instruments(design: Design, labels: list[str]) -> Design:
+    part = design.assignment
+    columns = part.columns[:, [part.labels.index(label) for label in labels]]
+    return replace(design, instrument=replace(part, columns=columns, labels=tuple(labels)))
+
+
+def _beside(estimate: Estimate, linear: Estimate, name: str, sampling: Sampling) -> Estimate:
+    """Show the linear estimate too, and point it out if the terms found move it by more than half its error."""
+    value, error = linear.params[0], np.sqrt(sampling.covariance(linear)[0, 0])
+    estimate = estimate.described(linear_estimate=float(value), linear_std_error=float(error))
+    if abs(estimate.params[0] - value) <= error / 2:
+        return estimate
+    note = f"Without the terms found, as {name}, the estimate is {value:.4g} (standard error {error:.3g})."
+    return estimate.described([note], {"If linear": f"{value:.4g}"})
 
 
 def _extrapolated(estimate: Estimate, without_weak_terms: Estimate) -> Estimate:
@@ -118,5 +146,5 @@ def _expanded(terms: Terms, candidates: list[Term]) -> Design:
         x=x,
         names=(*names, *["a term tried"] * len(candidates)),
         kept=np.arange(x.shape[1]) < kept.shape[1],
-        controls=replace(design.controls, positions=np.arange(x.shape[1]), of_factors=np.zeros(x.shape[1], bool)),
+        controls=replace(design.controls.at(np.zeros(x.shape[1], np.intp)), of_factors=np.zeros(x.shape[1], bool)),
     )

@@ -30,8 +30,11 @@ class Models:
     assignments: list[Search]
 
     @classmethod
-    def of(cls, design: Design, linear: Array, by_arm: bool) -> "Models":
-        """With `by_arm` effects may differ between rows, and the assignment is modelled by logits."""
+    def of(cls, design: Design, linear: Array, by_arm: bool, effect: float) -> "Models":
+        """With `by_arm` effects may differ between rows, and the assignment is modelled by logits.
+
+        `effect` is the estimate with linear controls.
+        """
         sample, part = whole_sample(design), design.assignment
         indicated, assigned = [], list(part.columns.T)
         if part.levels:
@@ -39,7 +42,15 @@ class Models:
             _, first, sizes = np.unique(part.arm, return_index=True, return_counts=True)
             indicated = np.lexsort((first, sizes))[: 1 if len(sizes) == 2 else None].tolist()
             assigned = [(part.arm == k).astype(float) for k in indicated]
-        responses = [design.y, *(design.treatment.columns.T if design.instrument else [])]
+        elif design.instrument and len(assigned) > 1:
+            # Terms that predict an instrument in directions which the first stage does not use would only weaken it.
+            controls = Projection(design.x, design.weights, linear)
+            left = controls.residual(part.columns)
+            assigned = [part.columns @ Projection(left, design.weights).coefficients(design.d)[1]]
+        responses = [design.y]
+        if design.instrument:
+            # A coefficient needs the controls' own path to the outcome, and nothing of their path to take-up.
+            responses = [design.y, design.d] if by_arm else [design.y - effect * design.d]
         columns = Columns(sample, _indices(design, linear, assigned), assigned)
         own, seeds = range(columns.first_arm, columns.count), seeds_of(columns, linear)
         arm_seeds = [(factor,) for j in own for factor in _both_ways(columns, j) if by_arm]

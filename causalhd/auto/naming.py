@@ -31,7 +31,8 @@ def describe(terms: Terms) -> tuple[list[str], dict[str, list[str]]]:
     """Notes for the summary, and every term by the variable that it predicts."""
     models, design = terms.models, terms.models.design
     modelled = [design.outcome] + [design.treatment.name] * (len(terms.responses) - 1)
-    modelled += [design.assignment.name] * len(terms.assignments)
+    several = design.instrument is not None and design.instrument.kind == "several"
+    modelled += ["the instruments" if several else design.assignment.name] * len(terms.assignments)
     found: dict[str, list[str]] = {}
     for name, own in zip(modelled, terms.responses + terms.assignments):
         found[name] = list(dict.fromkeys([*found.get(name, []), *names(models, own)]))

@@ -7,7 +7,7 @@ import numpy as np
 from causalhd.arrays import Array
 from causalhd.design import absorb
 from causalhd.design.columns import Moments, duplicates, rearrange, reproduces, standardise
-from causalhd.design.design import Absorbed, Controls, Design, Kind, Treatment
+from causalhd.design.design import ABSORBED, Absorbed, Controls, Design, Kind, Treatment
 from causalhd.design.order import by_first_row, column_order, row_order
 from causalhd.design.request import Request, Selection, absorbing_less, select
 from causalhd.design.table import Table
@@ -17,8 +17,6 @@ from causalhd.formula.columns import rounded_or_levels
 from causalhd.formula.edits import dropping
 from causalhd.formula.matrix import Encoder
 from causalhd.formula.terms import term_name, term_text
-
-_ABSORBED = 1e-7  # what must be left of a column's standard deviation
 
 
 def build_design(request: Request, table: Table, excluded: Array | None = None) -> Design:
@@ -49,9 +47,10 @@ def _built(request: Request, table: Table, excluded: Array | None) -> Design:
             f"The control {encoder.names[j]!r} has infinite or overflowing values. Correct them.",
             edits=[_without_term_of(encoder, j)],
         )
-    absorbed = Absorbed()
+    absorbed, long_tailed = Absorbed(), moments.long_tailed
     if data.fixed_effects:
         text = request.texts(table.names)["absorb"]
+        treated = treatment.columns[:, 0] == 1 if treatment.kind == "binary" else None
         try:
             effects = absorb.FixedEffects(data.fixed_effects, weights, data.slopes)
             y = _absorb(effects, y, f"The outcome {term_name(roles.outcome)!r}")
@@ -60,6 +59,8 @@ def _built(request: Request, table: Table, excluded: Array | None) -> Design:
         except CausalError as error:
             raise CausalError(str(error), *absorbing_less(text)) from None
         absorbed = absorb.describe(effects, data.fixed_effects, weights, data.clusters, data.slopes)
+        factors = tuple(part.strip() for part in text.split("+"))
+        absorbed = replace(absorbed, names=factors, treated=treated, effects=effects)
         moments = _absorb_controls(effects, x, moments, weights)
         notes.append(f"Fixed effects for {text} are absorbed ({counted(absorbed.rank, 'parameter')}).")
 
@@ -72,9 +73,17 @@ def _built(request: Request, table: Table, excluded: Array | None) -> Design:
     others = [column for part in parts for column in part.columns.T] + [weights]
     order = row_order(y, x, columns, others, data.clusters)
     names = tuple(encoder.names[j] for j in columns)
-    two_valued = moments.kurtosis - moments.skewness**2 < 1 + 1e-9 * moments.kurtosis
     of_factors = np.array([all(f in encoder.levels for f in term) for term in roles.controls], bool)[encoder.term_of]
-    controls = Controls(encoder, np.arange(len(kept)), moments.centre, moments.scale, two_valued, of_factors)
+    controls = Controls(
+        encoder,
+        np.arange(len(kept)),
+        moments.centre,
+        moments.scale,
+        moments.two_valued,
+        of_factors,
+        long_tailed,
+        np.zeros(len(kept), dtype=bool),
+    )
     in_x = set() if data.fixed_effects else set(names)
     return Design(
         outcome=term_name(roles.outcome),
@@ -93,6 +102,8 @@ def _built(request: Request, table: Table, excluded: Array | None) -> Design:
             absorbed,
             leverage=np.broadcast_to(absorbed.leverage, n)[order],
             unnested_leverage=np.broadcast_to(absorbed.unnested_leverage, n)[order],
+            treated=None if absorbed.treated is None else absorbed.treated[order],
+            order=order if data.fixed_effects else None,
         ),
         per_row={option: values.iloc[order].reset_index(drop=True) for option, values in data.per_row.items()},
         sources=data.sources,
@@ -150,7 +161,7 @@ def _without_term_of(encoder: Encoder, column: int) -> Edit:
 
 def _absorb(effects: absorb.FixedEffects, values: Array, what: str) -> Array:
     within = effects.remove(values - values.mean())
-    if within.std() <= _ABSORBED * values.std():
+    if within.std() <= ABSORBED * values.std():
         raise CausalError(f"{what} does not vary within the absorbed groups. Absorb less.")
     return within
 
@@ -165,6 +176,6 @@ def _absorb_part(effects: absorb.FixedEffects, part: Treatment, role: str) -> Tr
 def _absorb_controls(effects: absorb.FixedEffects, x: Array, before: Moments, weights: Array) -> Moments:
     for column in x.T:
         within = effects.remove(column)
-        column[:] = within if within.std() > _ABSORBED else 0.0
+        column[:] = within if within.std() > ABSORBED else 0.0
     after = standardise(x, weights)
     return replace(after, centre=before.centre, scale=before.scale * after.scale)

@@ -8,6 +8,7 @@ from causalhd.arrays import Array
 from causalhd.compiled import kernel
 
 _DUPLICATE = 1e-10  # 1 - r^2 below which one column reproduces another
+_SAME = 1e-8  # standard deviations; the most by which rounding sets two copies of a column apart
 
 
 @dataclass(frozen=True)
@@ -16,6 +17,16 @@ class Moments:
     scale: Array  # 0 for a constant column, NaN for one that is not finite
     skewness: Array
     kurtosis: Array
+
+    @property
+    def two_valued(self) -> Array:
+        """Pearson's bound on the kurtosis is met by two values alone."""
+        return self.kurtosis - self.skewness**2 < 1 + 1e-9 * self.kurtosis
+
+    @property
+    def long_tailed(self) -> Array:
+        """A few far values raise the kurtosis above the normal's 3; many bring a column close to two values."""
+        return ((self.kurtosis > 4) | (self.kurtosis - self.skewness**2 < 1.6)) & ~self.two_valued & (self.scale > 0)
 
 
 @kernel
@@ -78,7 +89,11 @@ def duplicates(x: Array, weights: Array, candidates: Array) -> dict[int, int]:
         near = order[start : ends[start]]
         near = candidates[np.sort(near[np.abs(second[near] - second[near[0]]) < close])]
         if len(near) > 1:
-            same = near[reproduces(x[:, near], x[:, candidates[order[start]]], weights)].tolist()
+            first_column = x[:, candidates[order[start]]]
+            alike = near[reproduces(x[:, near], first_column, weights)]
+            # A date and its square are closer than a correlation can show, and yet differ.
+            gaps = (np.abs(x[:, j] - np.sign(x[:, j] @ first_column) * first_column).max() for j in alike)
+            same = [j for j, gap in zip(alike.tolist(), gaps) if gap < _SAME]
             original.update({j: same[0] for j in same[1:]})
     return original
 

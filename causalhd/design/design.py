@@ -1,7 +1,7 @@
 """What a method sees of the data."""
 
-from collections.abc import Callable, Hashable, Iterable
-from dataclasses import dataclass, field, replace
+from collections.abc import Callable, Hashable, Iterable, Mapping, Sequence
+from dataclasses import dataclass, field, fields, replace
 from functools import cached_property
 from typing import Any, Literal, TypeVar
 
@@ -9,6 +9,7 @@ import numpy as np
 import pandas as pd
 
 from causalhd.arrays import Array
+from causalhd.design.columns import standardise
 from causalhd.design.table import Table
 from causalhd.errors import CausalError
 from causalhd.formula.factors import Column
@@ -16,6 +17,7 @@ from causalhd.formula.matrix import Encoder
 from causalhd.formula.terms import require_columns, term_name, variables_of
 
 T = TypeVar("T")
+ABSORBED = 1e-7  # what fixed effects must leave of a column's standard deviation
 Kind = Literal["binary", "categorical", "continuous", "several"]
 
 
@@ -46,10 +48,32 @@ class Controls:
     scale: Array
     two_valued: Array
     of_factors: Array  # the column indicates a level of a factor, or of several crossed
+    long_tailed: Array  # its moments leave room for wild values
+    derived: Array  # it was made from the column at the same position, and is not in the formula
 
     def at(self, columns: Array) -> "Controls":
-        parts = self.positions, self.centre, self.scale, self.two_valued, self.of_factors
-        return Controls(self.encoder, *(part[columns] for part in parts))
+        return Controls(self.encoder, *(getattr(self, part.name)[columns] for part in fields(self)[1:]))
+
+    @cached_property
+    def _of_one_factor(self) -> Array:
+        lone = np.array([len(term) == 1 for term in self.encoder.terms], dtype=bool)
+        return lone[self.encoder.term_of][self.positions]
+
+    @property
+    def levels(self) -> Array:
+        """Whether each column is a level of a factor or a 0/1 control, and no product."""
+        return self.two_valued & self._of_one_factor
+
+    @property
+    def groups(self) -> Array:
+        """A label that the columns of one factor or spline share, as do a column and those derived from it."""
+        term_of = np.array(self.encoder.term_of, dtype=np.intp)
+        return np.where(self._of_one_factor, term_of.searchsorted(term_of[self.positions]), self.positions)
+
+    def in_own_units(self, column: int, value: float) -> float:
+        """A standardised value as it stood in the data."""
+        centre, scale = self.centre[column], self.scale[column]
+        return float(np.round(centre + scale * value, 11 - int(np.log10(abs(centre) + scale))) + 0.0)
 
     @property
     def terms(self) -> list[str]:
@@ -80,6 +104,19 @@ class Absorbed:
     leverage: Array | float = 0.0  # of each row, beyond the intercept's
     unnested_rank: int = 0  # the parameters that clusters do not already account for
     unnested_leverage: Array | float = 0.0
+    names: tuple[str, ...] = ()  # of the absorbed factors
+    treated: Array | None = None  # the treated rows, if the treatment had two arms
+    effects: Any = None  # the `FixedEffects`, whose rows are in the caller's order
+    order: Array | None = None  # the position there of each of the design's rows
+
+    def remove(self, values: Array) -> Array:
+        """What the fixed effects leave of any other column."""
+        if self.effects is None:
+            return values
+        unordered = np.empty(len(values))
+        unordered[self.order] = values - values.mean()
+        left = self.effects.remove(unordered)[self.order]
+        return left if left.std() > ABSORBED * values.std() else np.zeros(len(values))
 
 
 @dataclass(frozen=True, eq=False)
@@ -158,6 +195,37 @@ class Design:
             missing=None if self.missing is None else self.missing[:, left],
             controls=self.controls.at(left),
         )
+
+    def with_columns(
+        self, added: Sequence[tuple[int, str, Array]], changed: Mapping[int, Array] = {}, *, kept: bool = True
+    ) -> "Design":
+        """Some columns of x `changed`, and more `added`: each the column that it comes from, a name and values.
+
+        With `kept`, what comes from a kept column is kept too.
+        """
+        source = np.array([*range(self.p), *(j for j, _, _ in added)], dtype=np.intp)
+        x, controls = np.empty((self.n, len(source)), order="F"), self.controls.at(source)
+        x[:, : self.p], is_new = self.x, np.arange(len(source)) >= self.p
+        for j, values in [*changed.items(), *enumerate((values for _, _, values in added), self.p)]:
+            x[:, j] = values
+            moments = standardise(x[:, j : j + 1], self.weights)
+            centre, scale = (0.0, 1.0) if is_new[j] else (controls.centre[j], controls.scale[j])
+            controls.centre[j], controls.scale[j] = centre + scale * moments.centre[0], scale * moments.scale[0]
+            controls.two_valued[j], controls.derived[j] = moments.two_valued[0], is_new[j]
+            controls.of_factors[j] = controls.long_tailed[j] = False
+        return replace(
+            self,
+            x=x,
+            names=(*self.names, *(name for _, name, _ in added)),
+            kept=self.kept[source] & (kept | ~is_new),
+            missing=None if self.missing is None else self.missing[:, source] & ~is_new,
+            controls=controls,
+        )
+
+    def unabsorbed(self, column: int) -> Array:
+        """A control in its own units, with the fixed effects still in it."""
+        matrix = self.shared("unabsorbed", lambda: self.controls.encoder.matrix(self.variables, self.n))
+        return matrix[:, self.controls.positions[column]]
 
     def on_index(self, values: Array, name: str | None = None) -> pd.Series:
         """Row-wise values on the caller's index, NaN for rows that were left out."""

@@ -49,3 +49,12 @@ def require_enough(design: Design, group: Array | None = None, where: str = "") 
                     f"{name} lies in {counted(count, 'cluster')} of {design.sources['cluster']!r}, and a "
                     f"clustered interval needs {least}. Cluster at a finer level, if that is defensible."
                 )
+
+
+def rows_per_unit(assigned: Array, clusters: Array | None) -> float:
+    """How many rows count as one, because they were assigned together (Kish's design effect)."""
+    if clusters is None:
+        return 1.0
+    centred = assigned - assigned.mean()
+    totals = np.bincount(clusters, centred)
+    return max(1.0, float(totals @ totals / max(centred @ centred, 1e-300)))

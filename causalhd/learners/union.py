@@ -9,6 +9,7 @@ from causalhd.arrays import Array
 from causalhd.design import Design
 from causalhd.design.columns import standardise
 from causalhd.design.design import is_binary
+from causalhd.learners.completion import Choice
 from causalhd.learners.group_lasso import GroupFit
 from causalhd.learners.plug_in import PlugIn, plug_in_lasso
 from causalhd.learners.refit import Fit
@@ -49,7 +50,7 @@ def assignment_lasso(design: Design, rule: PlugIn, arm: int = 1) -> Fit:
     )
 
 
-def union_of_controls(design: Design, rule: PlugIn) -> Array:
+def union_of_controls(design: Design, rule: PlugIn, *, complete: bool = True) -> Choice:
     """The controls that predict the outcome, the assignment, or take-up under an instrument."""
     count = len(design.assignment.levels)
     arms = [arm_sample(design, arm) for arm in range(count)]
@@ -61,7 +62,8 @@ def union_of_controls(design: Design, rule: PlugIn) -> Array:
         yield from (assignment_lasso(design, rule, arm) for arm in modelled)
 
     smallest = min(arm.n for arm in arms)
-    return design.shared(("union", rule), lambda: capped_union(select, rule, design.kept, smallest))
+    chosen = design.shared(("union", rule), lambda: capped_union(select, rule, design.kept, smallest))
+    return design.shared(("choice", rule, complete), lambda: Choice.of(design, chosen, complete=complete, by_arm=True))
 
 
 def linear_rule(

@@ -24,6 +24,7 @@ class Run:
     seed: int
     overlap: Overlap | None
     notes: Sequence[str]
+    trimmed: bool = False  # the effect is for part of the population
 
     @property
     def entry(self) -> Method:

@@ -1,14 +1,27 @@
 """Refusals that can be made only once a set of controls is fitted."""
 
+from collections.abc import Mapping
+
 import numpy as np
 
 from causalhd.arrays import Array
 from causalhd.design import Design
+from causalhd.design.sizes import rows_per_unit
 from causalhd.errors import CausalError, counted, listing
 from causalhd.solvers.projection import Projection
 
 CHANCE = 0.001  # a gap between the arms that is less likely than this is real
 REPRODUCED = 1e-10  # of a variable's variance, left once it is explained exactly
+
+
+class NoCounterparts(CausalError):
+    """Some `rows`, by position in the caller's data, lie in a `region` that an arm lacks. Trimming leaves it out."""
+
+    def __init__(
+        self, message: str, *better: Mapping[str, object], region: str = "", rows: Array | None = None
+    ) -> None:
+        super().__init__(message, *better, {"trim": "auto"}, {"estimand": "att"}, {"estimand": "atc"})
+        self.region, self.rows = region, rows
 
 
 def require_room(design: Design, parameters: int, rows: int, where: str) -> None:
@@ -70,6 +83,11 @@ def check_support(design: Design, projection: Projection, columns: Array, arm: i
     )
     # Each relation is one of many that might have failed, so it is judged by its own share of the rows.
     relations = max(1, np.linalg.matrix_rank(projection.gaps(design.x[:, columns])[broken], tol=1e-3))
-    if len(columns) * (design.assignment.arm != arm).mean() ** (count / relations) < CHANCE:
-        raise CausalError(f"{found}, more than chance explains. Use another estimand=, trim=, or drop those rows.")
+    others = design.assignment.arm != arm
+    if len(columns) * others.mean() ** (count / relations / rows_per_unit(others * 1.0, design.clusters)) < CHANCE:
+        raise NoCounterparts(
+            f"{found}, more than chance explains. Leave those rows out, or ask for an effect that does not need them.",
+            region=f"the values of {listing(design.named(columns[involved]))} never occur in {arm_name(design, arm)}",
+            rows=design.rows[broken],
+        )
     return [f"{found}; that arm's model is extrapolated to them."]

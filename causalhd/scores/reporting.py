@@ -6,14 +6,18 @@ from causalhd.arrays import Array
 from causalhd.design import Design
 from causalhd.errors import listing
 from causalhd.inference import Estimate
+from causalhd.learners.completion import Choice
 
 
-def with_selection(estimate: Estimate, design: Design, selected: Array) -> Estimate:
+def with_selection(estimate: Estimate, design: Design, choice: Choice) -> Estimate:
     """Record the controls that a method selected."""
-    names = design.named(selected)
-    notes = [f"Selected controls: {listing(names, 12)}." if names else "The lasso selected no control."]
-    facts = {"Selected controls": f"{len(names):,}"}
-    return estimate.described(notes, facts, selected=names) if design.p else estimate.described(selected=[])
+    if design.p == 0:
+        return estimate.described(selected=[])
+    names, others = design.named(choice.selected), len(choice.columns) - len(choice.selected)
+    note = f"Selected controls: {listing(names, 12)}." if names else "The lasso selected no control."
+    if others:
+        note += f" Rows are plentiful, so the other {others:,} {'is' if others == 1 else 'are'} adjusted for too."
+    return estimate.described([note], {"Selected controls": f"{len(names):,}"}, selected=names)
 
 
 def propensity_table(design: Design, probability: Array) -> pd.Series | pd.DataFrame:

@@ -9,7 +9,8 @@ from causalhd.arrays import Array
 from causalhd.solvers import passes
 
 MOST_LEVERAGE = 0.9
-_ALIASED = 1e-12  # an eigenvalue of the correlation matrix below this share of the largest counts as zero
+_RESOLVED = 1e-12  # an eigenvalue of the correlation matrix below this share of the largest is mostly rounding
+_ALIASED = 1e-19  # the variance of an exact relation among standardised columns, whose offsets cost some digits
 
 
 class Projection:
@@ -38,12 +39,34 @@ class Projection:
         self._scale = scale = 1 / np.sqrt(np.where(varies, variance, 1))[:, None]
         unit = scale * varies[:, None]
         values, vectors = np.linalg.eigh(covariance * unit * unit.T)
-        aliased = values.searchsorted(_ALIASED * max([1, *values[-1:]]), "right")
+        floor = _RESOLVED * max([1, *values[-1:]])
+        aliased = values.searchsorted(floor, "right")
+        if aliased and varies.any():
+            vectors, values, aliased = self._resolved(unit, vectors, np.maximum(values, floor), aliased)
         self._whiten, self._null = unit * vectors[:, aliased:] / np.sqrt(values[aliased:]), scale * vectors[:, :aliased]
         self.rank = 1 + len(values) - int(aliased)
         if self.rank > 1 and values[aliased] < 1e-5:  # a second pass restores what squaring the columns lost
             again = sum((basis.T[1:] * self.shares[rows]) @ basis[:, 1:] for rows, basis in self._fitted_blocks())
             self._whiten = self._whiten @ np.linalg.inv(np.linalg.cholesky(again)).T
+
+    def _resolved(self, unit: Array, vectors: Array, values: Array, doubtful: int) -> tuple[Array, Array, int]:
+        """Tell exact relations from real but tiny directions, such as a year's cube given the year and its square.
+
+        Squaring the columns hides both, so the first `doubtful` eigenvectors are measured on the rows.
+        """
+        slopes, sure = unit * vectors[:, :doubtful], unit * vectors[:, doubtful:] / np.sqrt(values[doubtful:])
+        squares, shared = np.zeros((doubtful, doubtful)), np.zeros((len(values), doubtful))
+        for part in passes.slices(len(self._rows), len(self._columns)):
+            rows = self._rows[part]
+            block = passes.gather(self._x, self._columns, rows, self._centre, np.sqrt(self.shares[rows]))
+            left = slopes.T @ block
+            squares += left @ left.T
+            shared += block @ left.T
+        shared = sure.T @ shared
+        sizes, turned = np.linalg.eigh(squares - shared.T @ shared)
+        own = vectors[:, :doubtful] - (vectors[:, doubtful:] / np.sqrt(values[doubtful:])) @ shared
+        vectors, values = np.hstack([own @ turned, vectors[:, doubtful:]]), np.append(sizes, values[doubtful:])
+        return vectors, values, int(sizes.searchsorted(max(_ALIASED, 1e-14 * sizes[-1]), "right"))
 
     def basis_at(self, rows: Array) -> Array:
         """Some rows of the basis: the constant, then combinations of the columns, orthonormal under the weights."""

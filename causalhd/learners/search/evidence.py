@@ -12,21 +12,38 @@ from causalhd.learners.search.terms import Term
 
 @kernel
 def _add_scores(
-    terms: Array, residual: Array, weights: Array, closes: Array, removed: Array, slopes: Array, sums: Array
+    terms: Array,
+    residual: Array,
+    weights: Array,
+    closes: Array,
+    removed: Array,
+    slopes: Array,
+    sums: Array,
+    clustered: bool,
 ) -> None:
-    """Add each term's squared scores: by row without the term, and by cluster with it.
+    """Add each term's squared scores: by row without the term, by cluster with it, and of cluster means without it.
 
-    A cluster's rows are adjacent, and `closes` is 1 at its last. The third sum is of the cluster still open.
+    A cluster's rows are adjacent, and `closes` is 1 at its last. The last four sums are of the cluster still open.
     """
     for j in range(len(terms)):
-        z, without, fitted, running = terms[j], 0.0, 0.0, sums[2, j]
+        z, by_row, by_cluster, of_means = terms[j], 0.0, 0.0, 0.0
+        score, term_total, residual_total, weight = sums[3, j], sums[4, j], sums[5, j], sums[6, j]
         for i in range(len(z)):
-            without += (weights[i] * z[i] * (residual[i] + removed[j] * z[i])) ** 2
-        for i in range(len(z)):
-            running += weights[i] * z[i] * (residual[i] + (removed[j] - slopes[j]) * z[i])
+            by_row += (weights[i] * z[i] * (residual[i] + removed[j] * z[i])) ** 2
+        for i in range(len(z) if clustered else 0):
+            without = residual[i] + removed[j] * z[i]
+            score += weights[i] * z[i] * (without - slopes[j] * z[i])
+            term_total += weights[i] * z[i]
+            residual_total += weights[i] * without
+            weight += weights[i]
             if closes[i]:
-                fitted, running = fitted + running * running, 0.0
-        sums[0, j], sums[1, j], sums[2, j] = sums[0, j] + without, sums[1, j] + fitted, running
+                by_cluster += score * score
+                of_means += (term_total * residual_total / weight) ** 2
+                score = term_total = residual_total = weight = 0.0
+        for i in range(0 if clustered else len(z)):
+            by_cluster += (weights[i] * z[i] * (residual[i] + (removed[j] - slopes[j]) * z[i])) ** 2
+        sums[0, j], sums[1, j], sums[2, j] = sums[0, j] + by_row, sums[1, j] + by_cluster, sums[2, j] + of_means
+        sums[3, j], sums[4, j], sums[5, j], sums[6, j] = score, term_total, residual_total, weight
 
 
 def overstatement(
@@ -42,7 +59,7 @@ def overstatement(
 
     Each is judged on what the fitted terms leave of it. Rows are judged on the residual without the term,
     so that singling out a few wild rows never pays. Clusters are judged on the residual with it, since
-    otherwise no t^2 could exceed their number.
+    otherwise no t^2 could exceed their number; but what a term says of the clusters' means is judged without it.
     """
     sample, (means, covariance) = columns.sample, moments
     inner, rows = covariance[:fitted, :fitted], sample.rows
@@ -56,14 +73,24 @@ def overstatement(
     variance = np.maximum(variance, 1e-14)
     pull = columns.totals(terms, weights * residual) - means[:-1] * (weights @ residual)
     slope = (pull + pull[:fitted] @ mix) / variance + removed
-    closes, sums = np.ones(sample.n, dtype=bool), np.zeros((3, len(terms)))
+    closes, sums = np.ones(sample.n, dtype=bool), np.zeros((7, len(terms)))
     if sample.clusters is not None:
         rows = rows[np.argsort(sample.clusters[rows], kind="stable")]
         closes[:-1] = np.diff(sample.clusters[rows]) != 0
     for part, block in columns.blocks(terms, rows):
         block -= means[:-1, None]
         block += mix.T @ block[:fitted]
-        _add_scores(block, residual[rows[part]], weights[rows[part]], closes[part], removed, slope, sums)
+        _add_scores(
+            block,
+            residual[rows[part]],
+            weights[rows[part]],
+            closes[part],
+            removed,
+            slope,
+            sums,
+            sample.clusters is not None,
+        )
     without = weights @ residual**2 + removed**2 * variance
-    noise = 1.0 if known_scale else np.array([without, np.maximum(without - slope**2 * variance, 1e-12 * without)])
-    return (sample.n * sums[:2] / np.maximum(variance * noise, 1e-300)).max(axis=0, initial=1)
+    fitted_noise = np.maximum(without - slope**2 * variance, 1e-12 * without)
+    noise = 1.0 if known_scale else np.array([without, fitted_noise, without])
+    return (sample.n * sums[:3] / np.maximum(variance * noise, 1e-300)).max(axis=0, initial=1)

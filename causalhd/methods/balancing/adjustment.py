@@ -59,7 +59,7 @@ def union_models(
     design: Design, arms: Arms, *, small_sample: bool, logistic: bool = False, y: Array | None = None
 ) -> OutcomeModels:
     """Each arm's refit on the controls that predict the outcome or the treatment."""
-    union = union_of_controls(design, PlugIn())
+    union = union_of_controls(design, PlugIn()).columns
     return outcome_models(design, arms, union, y=y, logistic=logistic, leverage_correction=small_sample)
 
 

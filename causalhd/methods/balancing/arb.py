@@ -33,6 +33,7 @@ from causalhd.solvers.penalty import Penalty
     estimands=("ate", "att", "atc"),
     supports=("cluster", "weights", "keep"),
     published={"target": "sample"},
+    selects=True,
     use_when="Many controls and an outcome that is linear in a few of them; it needs no propensity model.",
     citation="Athey, Imbens and Wager (2018)",
 )

@@ -37,6 +37,7 @@ _BLOCK = 2**21  # cells of the penalty's loadings that are formed at a time
     title="Covariate balancing propensity score with a GMM lasso",
     estimands=("ate", "att", "atc"),
     supports=("cluster", "weights", "keep"),
+    selects=True,
     use_when="Many controls, and you want one sparse logit propensity that balances the selected ones exactly.",
     citation="After Fan, Zhan, Cai, Fang and Lin (2021)",
 )

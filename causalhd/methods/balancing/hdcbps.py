@@ -25,6 +25,7 @@ from causalhd.solvers.losses import Balancing, Logistic, expit
     title="High-dimensional covariate balancing propensity score",
     estimands=("ate", "att", "atc"),
     supports=("cluster", "weights", "keep", "propensity"),
+    selects=True,
     use_when="Many controls, and you want a lasso propensity that exactly balances those which predict the outcome.",
     citation="Ning, Peng and Imai (2020)",
 )

@@ -8,6 +8,7 @@ import numpy as np
 from causalhd.arrays import Array
 from causalhd.design import Design
 from causalhd.inference import Estimate
+from causalhd.learners.completion import Choice
 from causalhd.learners.plug_in import PlugIn
 from causalhd.learners.refit import projection_on
 from causalhd.learners.samples import arm_sample, whole_sample
@@ -40,6 +41,7 @@ from causalhd.solvers.newton import Unbounded
     estimands=("ate", "att", "atc"),
     supports=("cluster", "weights", "keep", "propensity"),
     published={"refit": False},
+    selects=True,
     use_when="Many controls, and you want an interval that survives a wrong propensity or a wrong outcome model.",
     citation="Tan (2020)",
 )
@@ -82,9 +84,8 @@ def rcal(
     if not refit or outcome_penalty is not None:
         lassos = {k: outcome_lasso(design, k, tuning, model, row_weights=odds) for k in arms.modelled}
     if refit:
-        columns = np.unique(
-            np.concatenate([union_of_controls(design, PlugIn()), *(f.selected for f in lassos.values())])
-        )
+        own = [Choice(lasso.selected, lasso.selected) for lasso in lassos.values()]
+        columns = Choice.joined([union_of_controls(design, PlugIn()), *own])
         effect = _refitted(
             design, arms, weights, odds, columns, model == "binomial", small_sample, top_up or not augment
         )
@@ -119,18 +120,18 @@ def _refitted(
     arms: Arms,
     weights: Array,
     odds: Array,
-    columns: Array,
+    choice: Choice,
     logistic: bool,
     small_sample: bool,
     top_up: bool,
 ) -> Estimate:
     """The error uses the weights that the refit implies: the lasso's own are shrunken, and understate it."""
     models = outcome_models(
-        design, arms, columns, logistic=logistic, leverage_correction=small_sample, row_weights=odds
+        design, arms, choice.columns, logistic=logistic, leverage_correction=small_sample, row_weights=odds
     )
     implied, final = exact_weights(arms, models.projections, weights), None
     if top_up:
-        unweighted = {k: projection_on(arm_sample(design, k), columns) for k in arms.modelled}
+        unweighted = {k: projection_on(arm_sample(design, k), choice.columns) for k in arms.modelled}
         final = topped_up_weights(design, arms, unweighted, implied)
     effect = replace(
         contrasts(augmented_means(arms, models, implied, final)),
@@ -140,4 +141,4 @@ def _refitted(
         facts={"Outcome model": "refit" + ", topped up" * top_up},
         notes=models.notes,
     )
-    return with_selection(effect, design, columns)
+    return with_selection(effect, design, choice)

@@ -15,6 +15,7 @@ from causalhd.arrays import Array
 from causalhd.design import Design
 from causalhd.inference import Estimate
 from causalhd.inference.variance import Sampling
+from causalhd.learners.completion import Choice
 from causalhd.learners.plug_in import PlugIn, plug_in_lasso
 from causalhd.learners.refit import Fit
 from causalhd.learners.samples import whole_sample
@@ -49,7 +50,7 @@ class Averages:
         if not self.top_up:
             return np.empty(0, dtype=np.intp)
         if part.levels:
-            return union_of_controls(design, rule)
+            return union_of_controls(design, rule).columns
         sample = whole_sample(design)
         roles = [design.d, part.columns[:, 0]][: 1 + bool(design.instrument)]
 
@@ -57,7 +58,7 @@ class Averages:
             yield from response_lassos(sample, [], design.events, None, rule, design.kept)
             yield from (plug_in_lasso(sample, values, rule, kept=design.kept) for values in roles)
 
-        return capped_union(select, rule, design.kept, sample.n)
+        return Choice.of(design, capped_union(select, rule, design.kept, sample.n)).columns
 
     def by_arm(self, estimand: str, y: Array, centred: Array, effects: Array) -> Estimate:
         """The assignment's effects on `y`, from its conditional `effects` and the `centred` y."""

@@ -10,6 +10,7 @@ from causalhd.errors import CausalError
 from causalhd.forest.grow import Training
 from causalhd.forest.settings import Settings
 from causalhd.inference import Estimate
+from causalhd.learners.prepared import prepared
 from causalhd.methods.forests.averages import Averages
 from causalhd.methods.forests.centering import Centering, per_row
 from causalhd.methods.forests.conditional import EffectForest
@@ -97,7 +98,9 @@ def causal_forest(
         )
     design = _equalized(design) if equalize_cluster_weights else design
     training = Training.of_design(design)
-    nuisances = Centering.of(design, training, settings, centering == "lasso+forest", seed)
+    # Trees are blind to how far a value lies, but the lassos are not.
+    linear = prepared(design) if centering == "lasso+forest" else design
+    nuisances = Centering.of(linear, training, settings, centering == "lasso+forest", seed)
     centred = nuisances.centred(y_hat, d_hat, z_hat)
 
     forest = EffectForest.of(design, centred, variant, stabilize_splits)
@@ -107,7 +110,7 @@ def causal_forest(
     else:
         forest = replace(forest, given=per_row("tau_hat", tau_hat)[:, None])
 
-    averages = Averages(design, centred, clip, nuisances.lasso if top_up is None else top_up, small_sample)
+    averages = Averages(linear, centred, clip, nuisances.lasso if top_up is None else top_up, small_sample)
     if estimand == "late":
         estimate = averages.for_compliers(forest.first_stage(centred.y), forest.first_stage(centred.d[:, 0]))
     elif design.treatment.kind == "continuous" and design.instrument is None and estimand != "overlap":
@@ -118,6 +121,7 @@ def causal_forest(
         estimate = averages.by_arm(estimand, design.y, centred.y, forest(None))
 
     details = {"settings": asdict(settings), "y_hat": design.on_index(design.y - centred.y, "y_hat")}
+    details["winsorized"] = centering == "lasso+forest"
     if design.assignment.kind == "binary":
         details["propensity"] = design.on_index(averages.propensity[:, 1], "propensity")
     facts = {"Trees": f"{num_trees:,}" + ", tuned" * tune} if tau_hat is None else {}

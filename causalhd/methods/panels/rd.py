@@ -11,6 +11,7 @@ from causalhd.design.sizes import LEAST_EVENTS
 from causalhd.errors import CausalError, counted, listing, require_between
 from causalhd.inference import Estimate
 from causalhd.inference.anderson_rubin import WEAK_F, AndersonRubin
+from causalhd.learners.completion import Choice
 from causalhd.learners.plug_in import PlugIn, plug_in_lasso
 from causalhd.methods.panels.bandwidths import has_mass_points, optimal_bandwidths
 from causalhd.methods.panels.cutoff import read_cutoff
@@ -97,7 +98,7 @@ def rd(
         lines=[_line(side, h) for side in sides],
         control_jumps=_control_jumps(design, window, columns),
     )
-    return with_selection(effect, design, columns) if select else effect
+    return with_selection(effect, design, Choice(columns, columns)) if select else effect
 
 
 def _effect(design: Design, window: Window, responses: Array, sharp_jump: float | None) -> Estimate:

@@ -5,6 +5,7 @@ import numpy as np
 from causalhd.arrays import Array
 from causalhd.design import Design
 from causalhd.inference import Estimate
+from causalhd.learners.completion import Choice
 from causalhd.learners.samples import arm_sample, whole_sample
 from causalhd.methods.sdr.effects import index_effect
 from causalhd.methods.sdr.fitted import Reduction, require_few_columns, smallest_arm
@@ -49,7 +50,7 @@ def sparse_sdr(
     """
     reduction = Reduction(Tuning(dim, max_dim, bandwidth), select=_select)
     effect, columns = index_effect(design, estimand, seed, reduction, folds=folds, clip=clip, top_up=top_up)
-    effect, most = with_selection(effect, design, columns), _room(design, np.arange(design.n))
+    effect, most = with_selection(effect, design, Choice(columns, columns)), _room(design, np.arange(design.n))
     if len(columns) == most + design.kept.sum() < design.p:
         return effect.described([f"The selection reached its limit of {most} controls; weaker ones may be missing."])
     return effect

@@ -10,6 +10,7 @@ from causalhd.arrays import Array
 from causalhd.design import Design
 from causalhd.errors import CausalError, require_between
 from causalhd.inference.estimate import Estimate, side_by_side
+from causalhd.learners.completion import Choice
 from causalhd.learners.lasso import lasso, scaled_lasso
 from causalhd.learners.nodewise import Nodewise
 from causalhd.learners.union import absorbed_inflation, sample_with
@@ -28,6 +29,7 @@ from causalhd.solvers.sample import Sample
     treatments=("binary", "continuous", "several"),
     supports=("cluster", "weights", "keep", "absorb"),
     published={"refit": False},
+    selects=True,
     use_when="One or many coefficients of a sparse linear model, with intervals that can hold for all at once.",
     citation="Zhang and Zhang (2014); van de Geer et al. (2014); Javanmard and Montanari (2014)",
 )
@@ -75,6 +77,8 @@ def debiased_lasso(
         )
     _refuse_if_reproduced(design, sample, initial.selected, design.y, design.outcome)
     residual, support = design.y - initial.fitted, initial.selected
+    choice = Choice.of(design, support[support < p], complete=refit and top_up is not False)
+    support = np.append(choice.columns, support[support >= p])
     estimates, rows, notes = [], [], []
     for k, label in enumerate(design.treatment.labels):
         lasso_k, scale = Nodewise(sample, p + k, kept), sample.spread(treatments[:, k])
@@ -92,14 +96,14 @@ def debiased_lasso(
         _refuse_if_reproduced(design, sample, lasso_k.active, treatments[:, k], label)
         # The weights under which the treatment's own column sums to 1.
         z = lasso_k.residual / (lasso_k.moment * scale) * (1 if normalize else 1 - bound)
-        start = initial.coef[support == p + k].sum() / scale
+        start = initial.coef[initial.selected == p + k].sum() / scale
         if refit:
             estimates.append(_refitted(design, sample, support, k, z, variance, top_up=top_up is not False))
         else:
             estimates.append(_corrected(design, start, z, residual, variance))
         rows.append((start, lasso_k.level, lasso_k.bias_factor))
     tuning = pd.DataFrame(rows, list(design.treatment.labels), ["initial_estimate", "nodewise_penalty", "bias_factor"])
-    return with_selection(side_by_side(estimates), design, support[support < p]).described(notes, tuning=tuning)
+    return with_selection(side_by_side(estimates), design, choice).described(notes, tuning=tuning)
 
 
 def _corrected(design: Design, start: float, z: Array, residual: Array, variance: str) -> Estimate:

@@ -12,6 +12,7 @@ from causalhd.learners.crossfit import Learner
 from causalhd.learners.folds import partitions
 from causalhd.learners.named import CvLasso, Flexible, PostLasso, find_learner
 from causalhd.learners.plug_in import PlugIn
+from causalhd.learners.prepared import prepared
 from causalhd.learners.samples import whole_sample
 from causalhd.learners.union import linear_rule
 from causalhd.methods.selection.dml_scores import Plan, interactive, partially_linear
@@ -28,6 +29,7 @@ from causalhd.scores.propensity import Arms
     supports=("cluster", "weights", "keep", "absorb", "propensity"),
     instrument="optional",
     per_row=("folds",),
+    selects=True,
     use_when="You want to choose the learners, from ours or scikit-learn's, for any kind of treatment.",
     citation="Chernozhukov, Chetverikov, Demirer, Duflo, Hansen, Newey and Robins (2018)",
 )
@@ -44,6 +46,7 @@ def dml(
     c: float | None = None,
     clip: float | None = None,
     top_up: bool | None = None,
+    winsorize: bool | None = None,
     small_sample: bool = True,
 ) -> Estimate:
     """Predict each nuisance out of fold, then solve one orthogonal score on all the rows.
@@ -60,8 +63,12 @@ def dml(
         c: The plug-in penalty's constant for "lasso"; 0.8 by default.
         clip: The least probability that a weight divides by.
         top_up: Rebalance the controls after the learners; by default only after the named ones.
+        winsorize: Rein in wild values of the controls; by default only for the named learners.
         small_sample: False gives clusters the plain sandwich.
     """
+    if winsorize is None:
+        winsorize = all(isinstance(choice, str | None) for choice in (learner, outcome_learner, propensity_learner))
+    design = prepared(design) if winsorize else design
     linear, sample = estimand == "coefficient", whole_sample(design)
     rule = linear_rule(design, PlugIn.c if c is None else c)
     given = {"outcome_learner": outcome_learner, "propensity_learner": propensity_learner}
@@ -87,7 +94,7 @@ def dml(
     effect = partially_linear(design, plan) if linear else interactive(design, plan, Arms.of(design, estimand), clip)
     names = dict.fromkeys(choice if isinstance(choice, str) else type(choice).__name__ for _, choice in choices)
     facts = {"Learner": ", ".join(names), "Folds x repeats": f"{splits[0].max() + 1} x {repeats}"}
-    return effect.described(facts=facts, folds=design.on_index(splits[0], "fold"))
+    return effect.described(facts=facts, winsorized=winsorize, folds=design.on_index(splits[0], "fold"))
 
 
 def _enough_repeats(design: Design, learners: list[Learner]) -> int:

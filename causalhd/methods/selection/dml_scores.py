@@ -11,6 +11,7 @@ from causalhd.design import Design
 from causalhd.errors import CausalError
 from causalhd.inference import Estimate
 from causalhd.inference.variance import Sampling
+from causalhd.learners.completion import Choice
 from causalhd.learners.crossfit import Learner, Nuisance, Separately, Split, cross_fit
 from causalhd.learners.named import PostLasso
 from causalhd.learners.plug_in import PlugIn
@@ -65,7 +66,9 @@ def partially_linear(design: Design, plan: Plan) -> Estimate:
     for nuisance, left in zip(nuisances, residuals[0].T):
         if left.var() <= REPRODUCED * nuisance.y.var():
             raise CausalError(f"The controls predict {nuisance.name!r} exactly. Remove those that it is computed from.")
-    base = linear_union(whole_sample(design), list(observed.T), plan.rule, design.kept) if plan.top_up else None
+    base = None
+    if plan.top_up:
+        base = Choice.of(design, linear_union(whole_sample(design), list(observed.T), plan.rule, design.kept)).columns
     if instrument is None:
         each = [_slopes(design, own[:, 0], own[:, 1:], base) for own in residuals]
         effect = pooled(each, plan.sampling, np.ones(1) if len(treatment.labels) == 1 else None)
@@ -110,7 +113,7 @@ def interactive(design: Design, plan: Plan, arms: Arms, clip: float | None) -> E
     else:
         predict = Separately(models.nuisances)
     predictions = plan.predictions(design, predict)
-    base = union_of_controls(design, plan.rule) if plan.top_up else np.empty(0, np.intp)
+    base = union_of_controls(design, plan.rule).columns if plan.top_up else np.empty(0, np.intp)
     projections = {k: projection_on(arm_sample(design, k), base) for k in range(arms.count)}
     each, chances = [], []
     for own in predictions:

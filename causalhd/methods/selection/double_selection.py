@@ -5,9 +5,9 @@ from typing import Literal
 
 import numpy as np
 
-from causalhd.arrays import Array
 from causalhd.design import Design
 from causalhd.inference.estimate import Estimate, side_by_side
+from causalhd.learners.completion import Choice
 from causalhd.learners.plug_in import PlugIn
 from causalhd.learners.samples import whole_sample
 from causalhd.learners.union import linear_rule, linear_union, sample_with
@@ -25,6 +25,7 @@ FEW_TARGETS = 5
     treatments=("binary", "categorical", "continuous", "several"),
     supports=("cluster", "weights", "keep", "absorb"),
     published={"c": 1.1, "variance": "hdm", "targets": "separate"},
+    selects=True,
     use_when="Many controls of which few matter, and one constant effect of any kind of treatment.",
     citation="Belloni, Chernozhukov and Hansen (2014)",
 )
@@ -50,7 +51,7 @@ def double_selection(
         targets: With several treatments, "joint" fits them in one regression (the default up to five) and
             "separate" fits each with the others as candidate controls. Arms of a factor are always joint.
         variance: "hc3" (the default), "hc1", or the factor of R's hdm.
-        top_up: Rebalance the controls that were not selected.
+        top_up: Take factors whole, keep every control if rows are plentiful, and else rebalance the unselected.
         small_sample: False makes "hc1" the default, and gives clusters the plain sandwich.
     """
     rule, part = linear_rule(design, c, gamma, post, max_rounds), design.treatment
@@ -58,17 +59,18 @@ def double_selection(
     count = len(part.labels)
     has_arms = part.kind == "categorical" or any(" - " in label for label in part.labels)
     if count > 1 and not has_arms and (targets == "separate" or (targets is None and count > FEW_TARGETS)):
-        fits, selected = _separately(design, rule)
+        fits, choice = _separately(design, rule, top_up)
     else:
         # The first arm's indicator too, so that the reference level does not matter.
         first = [1 - part.columns.sum(axis=1)] if part.kind == "categorical" else []
         selected = linear_union(whole_sample(design), [design.y, *part.columns.T, *first], rule, design.kept)
-        fits = iter([regress(design, part.columns, selected)])
+        choice = Choice.of(design, selected, complete=top_up)
+        fits = iter([regress(design, part.columns, choice.columns)])
     estimate = side_by_side([coefficients(design, fit, variance, top_up=top_up) for fit in fits])
-    return with_selection(estimate, design, selected)
+    return with_selection(estimate, design, choice)
 
 
-def _separately(design: Design, rule: PlugIn) -> tuple[Iterator[Regression], Array]:
+def _separately(design: Design, rule: PlugIn, complete: bool) -> tuple[Iterator[Regression], Choice]:
     """A regression for each treatment, in which the others compete with the controls."""
     treatments, p = design.treatment.columns, design.p
     sample, kept = sample_with(design, treatments), np.pad(design.kept, (0, treatments.shape[1]))
@@ -76,5 +78,9 @@ def _separately(design: Design, rule: PlugIn) -> tuple[Iterator[Regression], Arr
         linear_union(sample, [design.y, values], rule, kept, np.arange(sample.p) == p + k)
         for k, values in enumerate(treatments.T)
     ]
-    fits = (regress(design, treatments[:, [k]], s[s < p], sample.x[:, s[s >= p]]) for k, s in enumerate(sets))
-    return fits, np.unique(np.concatenate([s[s < p] for s in sets]))
+    choices = [Choice.of(design, own[own < p], complete=complete) for own in sets]
+    fits = (
+        regress(design, treatments[:, [k]], choice.columns, sample.x[:, own[own >= p]])
+        for k, (own, choice) in enumerate(zip(sets, choices))
+    )
+    return fits, Choice.joined(choices)

@@ -7,6 +7,7 @@ from causalhd.arrays import Array
 from causalhd.design import Design
 from causalhd.errors import CausalError, listing, require_between
 from causalhd.inference import Estimate
+from causalhd.learners.completion import Choice
 from causalhd.learners.group_lasso import GroupFit, assignment_group_lasso, multinomial_logit, outcome_group_lasso
 from causalhd.learners.plug_in import PlugIn, plug_in_lasso
 from causalhd.learners.refit import Fit
@@ -27,6 +28,7 @@ from causalhd.solvers.newton import Unbounded
     treatments=("binary", "categorical"),
     supports=("cluster", "weights", "keep", "propensity"),
     published={"c": 1.1, "pooled_lasso": False, "leverage_correction": False},
+    selects=True,
     use_when="Several treatment levels, and many controls of which the same few matter in each.",
     citation="Farrell (2015)",
 )
@@ -77,8 +79,9 @@ def farrell(
         return list(fits.values())
 
     selected = capped_union(select, PlugIn(c, gamma, True, max_rounds), design.kept, min(own.n for own in samples))
-    models = outcome_models(design, arms, selected, logistic=logistic, leverage_correction=leverage_correction)
-    probability = logit_propensity(design, selected) if arms.count == 2 else _propensities(design, selected)
+    choice = Choice.of(design, selected, complete=top_up, by_arm=True)
+    models = outcome_models(design, arms, choice.columns, logistic=logistic, leverage_correction=leverage_correction)
+    probability = (logit_propensity if arms.count == 2 else _propensities)(design, choice.columns)
     weighting = inverse_probability(arms, probability, clip)
     effect = augmented(design, arms, models, weighting.weights, top_up=top_up)
     if arms.count == 2:
@@ -86,7 +89,7 @@ def farrell(
     sets = {f"{name}_selected": design.named(fit.selected) for name, fit in fits.items()}
     notes = target_notes(design, arms.target) + weighting.notes
     effect = effect.described(notes, {}, propensity=propensity_table(design, probability), **sets)
-    return with_selection(effect, design, selected)
+    return with_selection(effect, design, choice)
 
 
 def _propensities(design: Design, columns: Array) -> Array:

@@ -11,6 +11,7 @@ from causalhd.design import Design
 from causalhd.errors import CausalError
 from causalhd.inference import Estimate
 from causalhd.inference.variance import Sampling
+from causalhd.learners.completion import Choice
 from causalhd.learners.plug_in import PlugIn, plug_in_lasso
 from causalhd.learners.samples import arm_sample
 from causalhd.learners.union import assignment_lasso, union_of_controls
@@ -31,6 +32,7 @@ from causalhd.scores.reporting import with_selection
     instrument="optional",
     supports=("cluster", "weights", "keep", "propensity"),
     published={"c": 1.1, "refit": "separate", "leverage_correction": False},
+    selects=True,
     use_when="Many controls of which few matter, a binary treatment, and average, complier or quantile effects.",
     citation="Belloni, Chernozhukov, Fernandez-Val and Hansen (2017)",
 )
@@ -73,13 +75,16 @@ def lasso_aipw(
             raise CausalError(f"{option}= does not apply to the estimand {estimand!r}. Leave it out, or set estimand=.")
     logistic, sampling = is_logistic(design, family), Sampling(design.weights, design.clusters, small_sample)
     if refit == "union":
-        for_propensity = union_of_controls(design, rule)
+        choice = union_of_controls(design, rule, complete=top_up)
+        for_propensity = choice.columns
         for_outcome = for_take_up = dict.fromkeys((0, 1), for_propensity)
     else:
         for_propensity = assignment_lasso(design, rule).selected
         for_outcome = for_take_up = _by_arm(design, design.events, rule, logistic)
         if design.instrument:
             for_take_up = _by_arm(design, design.d, rule, logistic=True)
+        sets = [for_propensity, *(own[k] for own in (for_outcome, for_take_up) for k in arms.modelled)]
+        choice = Choice.of(design, np.unique(np.concatenate(sets)), complete=False)
     probability = logit_propensity(design, for_propensity)
     weighting = inverse_probability(arms, probability, clip)
     weights = weighting.weights
@@ -98,8 +103,7 @@ def lasso_aipw(
     else:
         effect = augmented(design, arms, models, weights, top_up=top_up)
         effect = replace(effect, riesz=riesz(arms, design.y, models.fitted, probability, clip))
-    sets = [for_propensity, *(own[k] for own in (for_outcome, for_take_up) for k in arms.modelled)]
-    effect = with_selection(effect, design, np.unique(np.concatenate(sets)))
+    effect = with_selection(effect, design, choice)
     return effect.described(weighting.notes, propensity=design.on_index(probability))
 
 

@@ -9,6 +9,7 @@ from causalhd.design import Design
 from causalhd.errors import CausalError, counted, listing, require_between
 from causalhd.inference import Estimate
 from causalhd.inference.variance import Sampling
+from causalhd.learners.completion import Choice
 from causalhd.learners.plug_in import PlugIn, plug_in_lasso
 from causalhd.learners.refit import Fit, least_squares, projection_on
 from causalhd.learners.samples import whole_sample
@@ -30,6 +31,7 @@ FEW_INSTRUMENTS = 5
     supports=("cluster", "weights", "keep", "absorb"),
     instrument="required",
     published={"c": 1.1},
+    selects=True,
     use_when="One constant effect of an endogenous treatment, with many controls, many instruments or both.",
     citation="Belloni, Chen, Chernozhukov and Hansen (2012); Chernozhukov, Hansen and Spindler (2015)",
 )
@@ -89,7 +91,8 @@ def lasso_iv(
         names = [design.assignment.labels[j] for j in chosen]
         details = {"instruments": names, "first_stage_selected": names + design.named(first.selected[: -len(chosen)])}
     selected = np.unique(np.concatenate([fit.selected for fit in (outcome, treatment, *fits)]))
-    controls = projection_on(sample, selected)
+    choice = Choice.of(design, selected, complete=top_up)
+    selected, controls = choice.columns, projection_on(sample, choice.columns)
     refuse_reproduced(design, controls, selected, design.d, design.treatment.name)
     offered = controls.residual(z)
     informative = offered.var(axis=0) > 1e-10 * z.var(axis=0)
@@ -105,7 +108,10 @@ def lasso_iv(
     if z.shape[1] > 1:
         effect = with_joint_strength(effect, left[0], left[1], used, offered[:, informative], sampling, hurdle)
     notes = [f"Selected instruments: {listing(details['instruments'], 12)}."] if details else []
-    return with_selection(effect, design, selected).described(notes, {}, **details)
+    if not informative.all():
+        repeated = listing(np.array(design.assignment.labels)[~informative])
+        notes.append(f"Left out as instruments, since the controls reproduce them: {repeated}.")
+    return with_selection(effect, design, choice).described(notes, {}, **details)
 
 
 def _first_stage(design: Design, rule: PlugIn, kept: Array) -> tuple[Fit, Array]:

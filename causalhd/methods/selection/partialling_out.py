@@ -4,6 +4,7 @@ import numpy as np
 
 from causalhd.design import Design
 from causalhd.inference import Estimate
+from causalhd.learners.completion import Choice
 from causalhd.learners.plug_in import plug_in_lasso
 from causalhd.learners.samples import whole_sample
 from causalhd.learners.union import linear_rule
@@ -19,6 +20,7 @@ from causalhd.scores.reporting import with_selection
     treatments=("binary", "continuous"),
     supports=("cluster", "weights", "keep", "absorb"),
     published={"c": 1.1},
+    selects=True,
     use_when="As double_selection, when you want the residual-on-residual form.",
     citation="Chernozhukov, Hansen and Spindler (2015)",
 )
@@ -43,9 +45,9 @@ def partialling_out(
     """
     sample, rule = whole_sample(design), linear_rule(design, c, gamma, post, max_rounds)
     outcome, treatment = (plug_in_lasso(sample, v, rule, kept=design.kept) for v in (design.y, design.d))
-    selected = np.union1d(outcome.selected, treatment.selected)
-    union = regress(design, design.treatment.columns, selected)  # refuses a treatment that they reproduce
+    choice = Choice.of(design, np.union1d(outcome.selected, treatment.selected), complete=top_up)
+    union = regress(design, design.treatment.columns, choice.columns)  # refuses a treatment that they reproduce
     if top_up:
-        return with_selection(coefficients(design, union, "hc3", top_up=True), design, selected)
+        return with_selection(coefficients(design, union, "hc3", top_up=True), design, choice)
     estimate = residual_slopes(design, design.y - outcome.fitted, (design.d - treatment.fitted)[:, None])
-    return with_selection(estimate, design, selected)
+    return with_selection(estimate, design, choice)

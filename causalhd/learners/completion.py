@@ -1,0 +1,84 @@
+"""From the controls that lassos chose to those that a model holds.
+
+Leaving a confounder out costs a bias; keeping an idle control costs one row's worth of information. So a factor
+that matters enters whole, and where rows are plentiful every control stays.
+"""
+
+from collections.abc import Sequence
+from dataclasses import dataclass
+
+import numpy as np
+from scipy.special import fdtrc
+
+from causalhd.arrays import Array
+from causalhd.design import Design
+from causalhd.design.sizes import rows_per_unit
+from causalhd.learners.refit import projection_on
+from causalhd.learners.samples import whole_sample
+from causalhd.solvers.projection import Projection
+
+PLENTIFUL = 20  # rows for each control, at which keeping them all adds 5% to the variance
+_MATTERS = 0.01  # the p-value under which a factor none of whose levels was chosen enters all the same
+
+
+@dataclass(frozen=True)
+class Choice:
+    """Positions among the design's controls."""
+
+    selected: Array  # by the lassos, with the rest of each factor or spline
+    columns: Array  # those that the model holds
+
+    @classmethod
+    def of(cls, design: Design, selected: Array, *, complete: bool = True, by_arm: bool = False) -> "Choice":
+        """With `by_arm` each arm has a model of its own. Without `complete`, the lassos' choice stands."""
+        if not complete:
+            return cls(selected, selected)
+        selected = _with_whole_terms(design, selected, by_arm)
+        # The smallest arm is taken for half of the rows.
+        rows = _information(design, design.assignment.columns[:, 0], by_arm) * (2 if by_arm else 1)
+        return cls(selected, np.arange(design.p) if PLENTIFUL * design.p <= rows else selected)
+
+    @classmethod
+    def joined(cls, choices: Sequence["Choice"]) -> "Choice":
+        selected, columns = zip(*((choice.selected, choice.columns) for choice in choices))
+        return cls(np.unique(np.concatenate(selected)), np.unique(np.concatenate(columns)))
+
+
+def _with_whole_terms(design: Design, selected: Array, by_arm: bool) -> Array:
+    """`selected`, and the rest of each factor or spline that matters, as far as there is room."""
+    groups, chosen = design.controls.groups, np.isin(np.arange(design.p), selected)
+    sizes, taken = np.bincount(groups), np.bincount(groups, chosen)
+    partial = np.flatnonzero((sizes > 1) & (taken < sizes) & (sizes <= design.n / 2))
+    if len(partial) == 0:
+        return selected
+    sample, assigned = whole_sample(design), design.assignment.columns
+    model = projection_on(sample, selected)
+    residuals = [model.residual(values) for values in (design.y, *assigned.T)]
+    for group in partial[np.lexsort((sizes[partial], taken[partial] == 0))]:
+        members = groups == group
+        term = projection_on(sample, np.flatnonzero(members))
+        if taken[group] or _predicts(term, residuals):
+            rows = _information(design, term.residual(assigned[:, 0]), by_arm)
+            # A least-squares fit may use half of its rows. The logits and regressions of each arm need more to spare.
+            if (chosen | members).sum() + assigned.shape[1] < rows / (5 if by_arm else 2):
+                chosen |= members
+    return np.flatnonzero(chosen)
+
+
+def _information(design: Design, assigned: Array, by_arm: bool) -> float:
+    """How many independent rows a model has to learn from: in the smallest arm, or of its rarer outcome."""
+    rows = design.n - design.absorbed.rank
+    if by_arm:
+        arm = design.assignment.arm
+        rows = np.bincount(arm).min()
+        if design.binary_outcome:
+            rows = min(rows, 2 * np.bincount(arm, design.events).min(), 2 * np.bincount(arm, 1 - design.events).min())
+    return float(rows / rows_per_unit(assigned, design.clusters) / np.mean(design.weights**2))
+
+
+def _predicts(term: Projection, residuals: Sequence[Array]) -> bool:
+    """The F test of a term's columns, for any of the residuals."""
+    count, left = max(term.rank - 1, 1), len(term.shares) - term.rank
+    explained = [term.shares @ term.fitted(values) ** 2 / max(term.shares @ values**2, 1e-300) for values in residuals]
+    share = min(max(explained), 1 - 1e-12)
+    return bool(fdtrc(count, left, share / count / ((1 - share) / left)) < _MATTERS)
