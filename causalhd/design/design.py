@@ -146,6 +146,7 @@ class Design:
     rows: Array  # each row's position in the caller's data
     index: pd.Index  # the caller's row labels, dropped rows included
     notes: tuple[str, ...]
+    recorded: pd.DataFrame | None = None  # a panel's unit, time and d, in the rows that were dropped too
     _shared: dict[Hashable, Any] = field(default_factory=dict, init=False, repr=False)
 
     @property

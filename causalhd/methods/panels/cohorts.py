@@ -54,8 +54,8 @@ def plan_cells(panel: Panel, anticipation: int, never_only: bool, varying_base: 
     for g in np.flatnonzero(np.bincount(cohort[cohort >= 0])).tolist():
         member = cohort == g
         for t in range(int(varying_base), end):
-            base = t - 1 if varying_base and t < g else g - 1 - anticipation
-            if t == base:
+            base = int(panel.latest_seen[t - 1 if varying_base and t < g else g - 1 - anticipation])
+            if t == base or panel.latest_seen[t] != t:
                 continue
             # A comparison unit must have been seen untreated late enough to rule out anticipation.
             inside = member | (pool & (panel.last_untreated >= min(max(t, base) + anticipation, count - 1)))

@@ -113,6 +113,7 @@ def did(
         anticipation,
         base == "universal",
         small_sample,
+        panel.latest_seen,
     )
     facts = {
         "Std. errors": f"by {design.sources.get('cluster', panel.units.name)}" + f", {df:,.0f} df" * (df < np.inf),

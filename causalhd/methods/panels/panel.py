@@ -1,6 +1,7 @@
 """A long panel, checked and pivoted once."""
 
 from dataclasses import dataclass
+from functools import cached_property
 
 import numpy as np
 import pandas as pd
@@ -8,7 +9,7 @@ import pandas as pd
 from causalhd.arrays import Array
 from causalhd.design import Design
 from causalhd.design.text import refuse_two_spellings
-from causalhd.errors import CausalError
+from causalhd.errors import CausalError, counted, listing
 from causalhd.methods.panels.periods import period_name, rank_periods, unevenly_spaced
 
 MOST_SPARSE = 50  # cells of the pivoted panel for each row of data, once it is large
@@ -26,6 +27,11 @@ class Panel:
     first_treated: Array  # each unit's first period seen treated; the number of periods if there is none
     last_untreated: Array  # -1 if there is none
     notes: list[str]
+
+    @cached_property
+    def latest_seen(self) -> Array:
+        """For each period, the last one up to it in which some unit has a row."""
+        return np.maximum.accumulate(np.arange(len(self.periods)) * (self.rows >= 0).any(axis=1))
 
     def unit(self, position: int) -> str:
         return f"{self.units.name} {self.units[position : position + 1].tolist()[0]!r}"
@@ -77,7 +83,7 @@ def read_panel(design: Design, unit: pd.Series, time: pd.Series) -> Panel:
         )
     try:
         codes, units = pd.factorize(unit)
-        ranks, periods = rank_periods(time, time_name)
+        ranks, periods, lost = _calendar(design, time, time_name)
     except (TypeError, NotImplementedError):
         raise CausalError(f"{unit_name!r} and {time_name!r} must hold numbers, text or dates, not lists.") from None
     if units.dtype.kind not in "iufbM":
@@ -97,6 +103,11 @@ def read_panel(design: Design, unit: pd.Series, time: pd.Series) -> Panel:
     seen = rows >= 0
     treated = seen & (design.d == 1)[rows]
     untreated = seen & ~treated
+    if lost is not None:  # a period without outcomes still dates the units that start in it
+        where = units.get_indexer(lost.unit)
+        for status, d in ((treated, 1), (untreated, 0)):
+            own = (lost.d == d).to_numpy() & (where >= 0)
+            status[lost.period[own], where[own]] = True
     uneven = f"The periods of {time_name} are unevenly spaced; time is counted in waves."
     panel = Panel(
         units.rename(unit_name),
@@ -106,7 +117,7 @@ def read_panel(design: Design, unit: pd.Series, time: pd.Series) -> Panel:
         np.where(seen, design.y[rows], np.nan),
         np.where(treated.any(axis=0), treated.argmax(axis=0), len(periods)),
         np.where(untreated.any(axis=0), len(periods) - 1 - untreated[::-1].argmax(axis=0), -1),
-        [uneven] if unevenly_spaced(periods) else [],
+        ([uneven] if unevenly_spaced(periods) else []) + _wholly_missing(design, units, periods[~seen.any(axis=1)]),
     )
     if np.count_nonzero(seen) < design.n:
         cells = codes * len(periods) + ranks
@@ -116,15 +127,43 @@ def read_panel(design: Design, unit: pd.Series, time: pd.Series) -> Panel:
             "A panel has one row for each unit and period: drop or average the duplicates."
         )
     if (panel.last_untreated > panel.first_treated).any():
-        late = np.flatnonzero((design.d == 0) & (ranks > panel.first_treated[codes]))
+        late = np.flatnonzero(np.isin(codes, np.flatnonzero(panel.last_untreated > panel.first_treated)))
         culprit = codes[first_in_data(design, late)]
+        start = panel.first_treated[culprit]
         raise CausalError(
             f"{design.treatment.name!r} switches off for {panel.unit(culprit)}: it is treated in {time_name} "
-            f"{panel.period(panel.first_treated[culprit])} and not in "
-            f"{panel.period(ranks[late][codes[late] == culprit].min())}. Code it as 1 from the first treated "
+            f"{panel.period(start)} and not in "
+            f"{panel.period(start + untreated[start:, culprit].argmax())}. Code it as 1 from the first treated "
             "period on, or drop such units."
         )
     return panel
+
+
+def _calendar(design: Design, time: pd.Series, name: str) -> tuple[Array, pd.Index, pd.DataFrame | None]:
+    """Each row's rank and the periods, with those in between that lost every row; and what those rows record."""
+    if design.recorded is None:
+        return *rank_periods(time, name), None
+    lost = design.recorded[~design.recorded.time.isin(time)]
+    ranks, periods = rank_periods(pd.concat([time, lost.time]) if len(lost) else time, name)
+    first, last = ranks[: design.n].min(), ranks[: design.n].max()
+    lost = lost.assign(period=ranks[design.n :] - first)
+    return ranks[: design.n] - first, periods[first : last + 1], lost[lost.period.between(0, last - first)]
+
+
+def _wholly_missing(design: Design, units: pd.Index, periods: pd.Index) -> list[str]:
+    """Notes on the periods, and the units, of which no row is left."""
+    notes = []
+    if len(periods):
+        notes.append(
+            f"No complete row is left for {periods.name} {listing(map(period_name, periods))}. Cohorts keep their "
+            "dates, and a base period that is missing gives way to the one before it."
+        )
+    if design.recorded is not None and len(gone := design.recorded[~design.recorded.unit.isin(units)]):
+        notes.append(
+            f"Dropped {counted(gone.unit.nunique(), 'unit')} with no complete row "
+            f"({gone.unit[gone.d == 1].nunique():,} treated), which no other count includes."
+        )
+    return notes
 
 
 def first_in_data(design: Design, rows: Array) -> int:

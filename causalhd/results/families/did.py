@@ -71,7 +71,9 @@ class DifferenceResults(Results, methods=("did",)):
         cells = self._cells
         times, effects, overall = cells.by_event_time()
         known = cells.with_errors(effects, cohorts=[cells.cohort[cells.event_time == time] for time in times])
-        reference = np.array([-1 - cells.anticipation] * cells.has_reference, dtype=int)
+        reference = (
+            np.setdiff1d(cells.base_of(cells.cohort) - cells.cohort, times) if cells.has_reference else times[:0]
+        )
         estimate, order = self._with_references(known, len(reference), [np.append(times, reference)])
         index = pd.Index(np.append(times, reference)[order], name="event_time")
         notes = [
@@ -97,7 +99,7 @@ class DifferenceResults(Results, methods=("did",)):
         """The effect on each cohort in each period."""
         cells = self._cells
         based = np.unique(cells.cohort)[: None if cells.has_reference else 0]
-        keys = [np.append(cells.period, based - 1 - cells.anticipation), np.append(cells.cohort, based)]
+        keys = [np.append(cells.period, cells.base_of(based)), np.append(cells.cohort, based)]
         known = cells.with_errors(cells.effects, cohorts=cells.cohort)
         estimate, order = self._with_references(known, len(based), keys)
         index = pd.MultiIndex.from_arrays([cells.periods[key[order]] for key in keys[::-1]], names=["group", "time"])

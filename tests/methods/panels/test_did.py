@@ -239,3 +239,29 @@ def test_dates_of_any_century(first, kind):
     assert headline(result) == pytest.approx(headline(fit(data=data)))
     assert "unevenly" not in result.summary().as_text()
     assert f"{first + 150:04}-01-01" in result.by_group().summary().as_text()
+
+
+@pytest.mark.parametrize("spelling", [lambda time: time, lambda time: "wave " + time.astype(str)])
+@pytest.mark.parametrize("formula", ["y ~ d", "y ~ I(d > 0)"])
+def test_a_period_without_outcomes_re_dates_no_cohort(formula, spelling):
+    data = reference.data("did")
+    y, start = data.pivot(index="unit", columns="time", values="y"), data.groupby("unit").first_treat.first()
+    holed = data.assign(y=data.y.mask(data.time == 3), time=spelling(data.time))
+    result = fit(formula, holed, comparison="never")
+    cells = result.group_time().params.rename(lambda period: int(str(period)[-1]))
+    assert cells.index.levels[0].tolist() == [3, 4, 5]
+    for cohort, base in ((3, 2), (4, 2), (5, 4)):
+        change = y[5] - y[base]
+        assert cells[cohort, 5] == pytest.approx(change[start == cohort].mean() - change[start == 0].mean())
+        assert cells[cohort, base] == 0
+    assert result.event_study().params.loc[2] == pytest.approx(cells[3, 5])
+    beside = chd.compare(formula, holed, ["did"], unit="unit", time="time", comparison="never")
+    assert beside["did"].event_study().params.equals(result.event_study().params)
+
+
+def test_units_with_no_complete_row_are_counted():
+    data = reference.data("did")
+    gone = [*data.unit[data.d == 1].unique()[:2], *data.unit[data.first_treat == 0].unique()[:3]]
+    result = fit(data=data.assign(y=data.y.mask(data.unit.isin(gone) | (data.time == 1))))
+    assert "Dropped 5 units with no complete row (2 treated)" in " ".join(result.notes)
+    assert headline(result) == pytest.approx(headline(fit(data=data[~data.unit.isin(gone) & (data.time > 1)])))
