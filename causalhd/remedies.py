@@ -4,16 +4,14 @@ from collections.abc import Iterator, Mapping
 from contextlib import contextmanager
 from typing import Any
 
-import numpy as np
-
 from causalhd.call import Call
 from causalhd.design.build import build_design
 from causalhd.design.table import Table
 from causalhd.errors import CausalError
+from causalhd.results.suggestions import written_call
 
 _QUICK = 200_000  # cells of a design that any method fits in seconds; on a larger one only the checks are run
 _MOST_STEPS = 3  # a remedy may meet a second refusal, whose own remedy is then added
-_DEFAULTS = {"method": "auto", "published": False, "seed": 0}
 
 
 @contextmanager
@@ -23,7 +21,7 @@ def ending_with_a_call(arguments: Mapping[str, Any], data: Any) -> Iterator[None
         yield
     except CausalError as error:
         if (works := _first_that_works(arguments, data, error, _MOST_STEPS)) is not None:
-            error.args = (f"{error} Try: {_written(works)}",)
+            error.args = (f"{error} Try: {written_call(works)}",)
         raise
 
 
@@ -40,23 +38,3 @@ def _first_that_works(arguments: Mapping[str, Any], data: Any, error: CausalErro
         else:
             return changed
     return _first_that_works(refused[0][0], data, refused[0][1], steps - 1) if refused else None
-
-
-def _written(arguments: dict[str, Any]) -> str:
-    """An argument that is an object, such as a learner, stands under its own name."""
-    shown = [repr(arguments.pop("formula")), "data"]
-    for name, given in arguments.items():
-        value = given.item() if isinstance(given, np.generic) else given
-        if not _is_literal(value):
-            shown.append(f"{name}={name}")
-        elif name not in _DEFAULTS or value != _DEFAULTS[name]:
-            shown.append(f"{name}={value!r}")
-    return f"chd.fit({', '.join(shown)})"
-
-
-def _is_literal(value: object) -> bool:
-    if isinstance(value, dict):
-        return _is_literal(list(value.items()))
-    if isinstance(value, list | tuple):
-        return len(value) <= 20 and all(map(_is_literal, value))
-    return type(value) in (str, int, float, bool)

@@ -7,7 +7,7 @@ import pandas as pd
 
 from causalhd.arrays import Array
 from causalhd.design import Design
-from causalhd.errors import CausalError, counted
+from causalhd.errors import counted
 from causalhd.inference import Estimate
 from causalhd.inference.variance import critical_value
 from causalhd.overlap import effective_sizes
@@ -50,8 +50,7 @@ class Balance(pd.DataFrame):
 def balance(design: Design, estimate: Estimate, estimand: str) -> Balance:
     """The arms are those of the instrument, if there is one."""
     part = design.assignment
-    if estimate.weights is None or not part.levels:
-        raise CausalError("This fit has no weights, so it has no balance table. Use a weighting or balancing method.")
+    assert estimate.weights is not None
     arms = Arms.of(design, estimand)
     stages = {"before": design.weights, "after": estimate.weights, "final": estimate.final_weights}
     members = arms.arm == np.arange(arms.count)[:, None]

@@ -13,6 +13,7 @@ from causalhd.errors import CausalError
 from causalhd.inference import Estimate
 from causalhd.results.prediction import clipped_notes
 from causalhd.results.results import Results, Run
+from causalhd.results.suggestions import other_methods, refitting
 
 
 class ConditionalResults(Results):
@@ -31,7 +32,10 @@ class ConditionalResults(Results):
         effects are clipped to what is possible, and `.attrs["clipped"]` counts those that were.
         """
         if self.estimate.predict is None:
-            raise CausalError(f"This {self.method} fit has no model of the conditional effect to predict from.")
+            instead = refitting(self, ".predict()", *other_methods(self, "causal_forest"))
+            raise CausalError(
+                f"This {self.method} fit has no model of the conditional effect to predict from.{instead}"
+            )
         x, positions, index = self._points(newdata)
         labels = self.design.treatment.labels
         effects = np.full((len(index), len(labels)), np.nan)

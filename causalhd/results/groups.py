@@ -20,6 +20,7 @@ from causalhd.inference.anderson_rubin import WEAK_F
 from causalhd.results.circular import is_cut_from
 from causalhd.results.effects import Effects, WaldTest
 from causalhd.results.report import Block
+from causalhd.results.suggestions import refitting
 
 if TYPE_CHECKING:
     from causalhd.results.results import Results
@@ -115,6 +116,11 @@ def group_effects(result: "Results", by: Any) -> GroupEffects:
         raise CausalError(
             f"This {result.method} fit has no score to split into groups. Use a doubly robust method such as "
             "'auto', 'lasso_aipw', 'dml' or 'causal_forest', or fit each group alone."
+            + refitting(
+                result,
+                f".group_effects({by!r})" if isinstance(by, str) else "",
+                {"method": "auto", "estimand": result.estimand},
+            )
         )
     groups, labels = _groups(design, by)
     slope = np.broadcast_to(estimate.slope.reshape(design.n, -1), estimate.influence.shape)

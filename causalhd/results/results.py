@@ -24,6 +24,7 @@ from causalhd.results.groups import GroupEffects, group_effects
 from causalhd.results.ratios import ratios
 from causalhd.results.run import Run
 from causalhd.results.sensitivity import Sensitivity, has_sensitivity, sensitivity
+from causalhd.results.suggestions import other_methods, refitting
 
 
 class Results(Effects):
@@ -96,7 +97,7 @@ class Results(Effects):
     def weights(self) -> pd.Series:
         """Each row's weight on the caller's index, with mean 1 in each arm; NaN for rows left out."""
         if self.estimate.weights is None:
-            raise CausalError(f"This {self.method} fit has no weights. Use a weighting or balancing method.")
+            raise CausalError(f"This {self.method} fit has no weights.{self._weighting('.weights')}")
         arm, weights = self.design.assignment.arm, self.estimate.weights
         return self.design.on_index(weights * (np.bincount(arm) / np.bincount(arm, weights))[arm], "weight")
 
@@ -107,13 +108,23 @@ class Results(Effects):
 
     def balance(self) -> Balance:
         """A data frame of each control's standardised difference between the arms, before and after weighting."""
+        if self.estimate.weights is None or not self.design.assignment.levels:
+            raise CausalError(f"This fit has no weights, so it has no balance table.{self._weighting('.balance()')}")
         return balance(self.design, self.estimate, self.estimand)
+
+    def _weighting(self, verb: str) -> str:
+        if not self.design.assignment.levels:
+            return " Weights need a treatment with arms, and no absorbed effects."
+        return refitting(self, verb, *other_methods(self, "lasso_aipw", "farrell"))
 
     def arm_means(self) -> Effects:
         """The mean outcome that the target population would have in each arm."""
         means, part = self.estimate.arm_means, self.design.treatment
         if means is None:
-            raise CausalError(f"This {self.method} fit estimates no arm's mean. Use 'lasso_aipw', 'aipw' or 'farrell'.")
+            changes = [] if self.design.instrument else other_methods(self, "lasso_aipw", "farrell")
+            raise CausalError(
+                f"This {self.method} fit estimates no arm's mean.{refitting(self, '.arm_means()', *changes)}"
+            )
         labelled = replace(means, labels=[f"{part.name} = {level}" for level in part.levels])
         return Effects(labelled, self.sampling, f"Mean of {self.design.outcome} in each arm", seed=self.seed)
 
@@ -137,7 +148,8 @@ class Results(Effects):
 
     def _honest_ranking(self) -> str:
         """The call that says whether those predicted to gain most do, as the end of a refusal."""
-        return ""
+        forests = ({"method": "causal_forest", "estimand": to, "tau_hat": None} for to in ("ate", "late"))
+        return refitting(self, ".rank_average_effect()", *forests)
 
     def sensitivity(
         self,

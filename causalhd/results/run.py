@@ -25,6 +25,7 @@ class Run:
     overlap: Overlap | None
     notes: Sequence[str]
     trimmed: bool = False  # the effect is for part of the population
+    arguments: dict[str, Any] | None = None  # those of `fit` that every method shares, to suggest another call
 
     @property
     def entry(self) -> Method:

@@ -11,6 +11,7 @@ from causalhd.formula.terms import term_name, variables_of
 from causalhd.inference.sensitivity import Bounds, Scale, equal_shares, strength
 from causalhd.inference.variance import critical_value
 from causalhd.results.report import Block, Shown, number, summarise
+from causalhd.results.suggestions import other_methods, refitting
 
 if TYPE_CHECKING:
     from causalhd.results.results import Results
@@ -104,9 +105,12 @@ def sensitivity(
     ):
         require_between(name, value, low, high)
     if not has_sensitivity(result):
+        possible = len(result.design.treatment.labels) == 1 and not result.design.instrument
+        changes = other_methods(result, "auto") if possible else []
         raise CausalError(
             f"This {result.method} fit has no sensitivity analysis. It needs one average effect or coefficient, "
             "with no instrument, from a method such as 'auto', 'lasso_aipw', 'double_selection', 'aipw' or 'dml'."
+            + refitting(result, ".sensitivity()", *changes)
         )
     estimate, sampling = result.unit_scores()
     assert estimate.riesz is not None

@@ -37,3 +37,25 @@ def test_another_verb_answers(formula, method, verb, gives):
 def test_the_event_study_stands_in_for_a_pre_trend_test():
     result = chd.fit("l_homicide ~ law", chd.datasets.load("castle"), "did", unit="sid", time="year")
     assert follow_verb(result, lambda r: r.pretrend_test()).title == "Event study"
+
+
+@pytest.mark.parametrize(
+    ("formula", "method", "options", "verb", "gives"),
+    [
+        ("y ~ d | x1", "dml", {"estimand": "coefficient"}, lambda r: r.balance(), "Balance"),
+        ("y_arm ~ C(arm) | x1", "double_selection", {}, lambda r: r.weights, "Series"),
+        ("y ~ d | x1", "double_selection", {"cluster": "cluster"}, lambda r: r.arm_means(), "Effects"),
+        ("y ~ d | x1", "ipw", {"estimand": "att", "clip": 0.01}, lambda r: r.group_effects("x1"), "GroupEffects"),
+        ("y ~ d | x1", "matching", {}, lambda r: r.sensitivity(), "Sensitivity"),
+        ("y ~ d | x1", "causal_forest", {"estimand": "att", "num_trees": 100}, lambda r: r.scores(), "Series"),
+        ("y ~ d | x1 + x2 + x3 + x4", "joint_sdr", {}, lambda r: r.group_effects(r.predict()), "Rate"),
+    ],
+)
+def test_another_fit_answers(formula, method, options, verb, gives):
+    assert type(follow_verb(chd.fit(formula, DATA, method, **options), verb)).__name__ == gives
+
+
+def test_the_other_fit_keeps_the_sampling_and_the_estimand():
+    options = {"estimand": "att", "cluster": "cluster", "trim": 0.1}
+    found = follow_verb(chd.fit("y ~ d | x1", DATA, "ipw", **options), lambda r: r.group_effects("x1"))
+    assert found.bse.equals(chd.fit("y ~ d | x1", DATA, **options).group_effects("x1").bse)

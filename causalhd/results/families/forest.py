@@ -21,6 +21,7 @@ from causalhd.results.effects import Effects
 from causalhd.results.families.forest_tables import OneSided, Rate, by_contrast, is_terms, regressors
 from causalhd.results.groups import refuse_own_predictions
 from causalhd.results.prediction import Prediction, importance_by_term
+from causalhd.results.suggestions import refitting
 from causalhd.scores.heterogeneity import projected, rank_weighted
 from causalhd.scores.propensity import Arms, bounds
 
@@ -172,6 +173,7 @@ class ForestResults(ConditionalResults, methods=["causal_forest"]):
         if self.estimand != "ate" and not self._is_average_slope:
             raise CausalError(
                 f"Scores are for the whole population, not the {self.estimand!r}. Fit the 'ate' or 'late'."
+                + refitting(self, ".scores()", {"estimand": "ate"}, {"estimand": "late"})
             )
         return np.divide(*self._score(column))
 

@@ -11,6 +11,7 @@ from causalhd.inference import Estimate
 from causalhd.results.effects import Effects
 from causalhd.results.report import Block
 from causalhd.results.results import Results, Run
+from causalhd.results.suggestions import refitting
 
 
 class DiscontinuityResults(Results, methods=("rd",)):
@@ -51,7 +52,10 @@ class DiscontinuityResults(Results, methods=("rd",)):
     def control_jumps(self) -> Effects:
         """The jump at the cutoff in each control used, with the fit's bandwidths. There should be none."""
         if self._jumps is None:
-            raise CausalError("This fit uses no controls. Add some, with select=False or keep= to use them all.")
+            instead = refitting(self, ".control_jumps()", {"select": False}) if self.design.p else ""
+            raise CausalError(
+                f"This fit uses no controls. Add some, with select=False or keep= to use them all.{instead}"
+            )
         variance = self._jumps.covariance.diagonal()
         # A control that is constant near the cutoff has nothing to test.
         noisy = (

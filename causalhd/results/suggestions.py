@@ -1,0 +1,59 @@
+"""Calls of `fit` written out, to end a refusal with."""
+
+from collections.abc import Mapping
+from typing import TYPE_CHECKING, Any
+
+import numpy as np
+
+from causalhd.catalogue import find_method
+from causalhd.errors import CausalError
+
+if TYPE_CHECKING:
+    from causalhd.results.results import Results
+
+_DEFAULTS = {"method": "auto", "published": False, "seed": 0}
+
+
+def refitting(result: "Results", verb: str, *changes: Mapping[str, Any]) -> str:
+    """The end of a verb's refusal: the fit with the first of the changes that suits its design, then the verb."""
+    run, design = result.run, result.design
+    for change in changes if run.arguments is not None else ():
+        method = find_method(change.get("method", run.method))
+        if method.name != run.method and not run.entry.unconfounded:
+            continue  # another method would rest on another assumption
+        options = {"published": run.published, **run.chosen} if method.name == run.method else {}
+        options |= {k: design.sources.get(k, design.per_row[k]) for k in method.per_row if k in design.per_row}
+        given = {"formula": run.formula, "method": method.name, **(run.arguments or {}), **options, **change}
+        arguments = {name: value for name, value in given.items() if value is not None}
+        try:
+            method.require_features(k for k in ("cluster", "weights", "keep", "absorb", "propensity") if k in arguments)
+        except CausalError:
+            continue
+        if not method.obstacle(design, arguments.get("estimand")):
+            return f" Try: {written_call(arguments)}{verb}"
+    return ""
+
+
+def other_methods(result: "Results", *names: str) -> list[dict[str, Any]]:
+    """Changes to each of some methods: for the same estimand if one has it, else for their default."""
+    return [{"method": name, "estimand": estimand} for estimand in (result.estimand, None) for name in names]
+
+
+def written_call(arguments: dict[str, Any]) -> str:
+    """An argument that is an object, such as a learner, stands under its own name."""
+    shown = [repr(arguments.pop("formula")), "data"]
+    for name, given in arguments.items():
+        value = given.item() if isinstance(given, np.generic) else given
+        if not _is_literal(value):
+            shown.append(f"{name}={name}")
+        elif name not in _DEFAULTS or value != _DEFAULTS[name]:
+            shown.append(f"{name}={value!r}")
+    return f"chd.fit({', '.join(shown)})"
+
+
+def _is_literal(value: object) -> bool:
+    if isinstance(value, dict):
+        return _is_literal(list(value.items()))
+    if isinstance(value, list | tuple):
+        return len(value) <= 20 and all(map(_is_literal, value))
+    return type(value) in (str, int, float, bool)
