@@ -1,5 +1,6 @@
 """`fit`: build the design, check it against the method, run the method, wrap its estimate."""
 
+from collections.abc import Mapping, Sequence
 from typing import Any
 
 from causalhd.call import Call
@@ -18,12 +19,12 @@ def fit(
     estimand: str | None = None,
     cluster: str | None = None,
     weights: str | None = None,
-    keep: str | None = None,
-    absorb: str | None = None,
+    keep: str | Sequence[str] | None = None,
+    absorb: str | Sequence[str] | None = None,
     treated: object = None,
     trim: float | str | None = None,
     missing: str | None = None,
-    propensity: float | str | None = None,
+    propensity: float | str | Mapping[Any, float | str] | None = None,
     published: bool = False,
     seed: int = 0,
     n_jobs: int | None = None,
@@ -47,7 +48,7 @@ def fit(
         trim: "auto" leaves out the regions of the controls that an arm lacks. A number also drops the rows whose
             propensity is that close to 0 or 1 (for the ATT, to 1).
         missing: "drop" or "raise". By default incomplete rows are dropped unless they are the majority.
-        propensity: A known probability of assignment: a number or a column.
+        propensity: A known probability of assignment: a number, a column, or a dict of those by arm.
         published: Use the paper's settings, where the defaults depart from them for better coverage.
         seed: For folds and subsamples.
         n_jobs: Workers; by default all cores when the job is large enough to gain. It never changes the answer.

@@ -121,12 +121,8 @@ class Call:
                 trimming = trimming.without(hole, design)
 
     def _checked(self, design: Design, trimming: Trimming) -> tuple[str, Overlap | None]:
-        method, part = self.method, design.assignment
+        method = self.method
         estimand = method.estimand_for(design, self.estimand)
-        if design.propensity is not None and part.kind != "binary":
-            raise CausalError(
-                f"propensity= is for two arms, and {part.name!r} does not have two.", {"propensity": None}
-            )
         if not method.unconfounded:
             return estimand, None
         require_enough(design, where=" after trimming" if len(trimming.rows) else "")
@@ -144,7 +140,7 @@ class Call:
             notes.append(f"The method {method.name} was chosen, from the columns that the call names.")
         if method.unconfounded:
             notes += wild_notes(design, winsorised=estimate.details.get("winsorized", False))
-            if design.p == 0 and not design.absorbed.rank:
+            if design.p == 0 and not design.absorbed.rank and design.treatment.kind != "several":
                 notes.append("There are no controls, so the comparison is unadjusted.")
         options, chosen = (
             {k: v for k, v in given.items() if k not in design.per_row} for given in (self.options, self.chosen)
@@ -160,6 +156,8 @@ class Call:
             self.seed,
             overlap,
             notes,
+            arguments={name: getattr(self.request, name, getattr(self, name, None)) for name in ARGUMENTS_OF_FIT}
+            | {"published": None},
             trimmed=len(trimming.rows) > 0,
         )
         return Results.of(design, estimate, run)

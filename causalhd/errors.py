@@ -14,7 +14,7 @@ class CausalError(ValueError):
     `remedies` are changes to the arguments of `fit`, the best first, such as `{"trim": "auto"}`; None removes
     an argument. `fit` tries them, and ends the message with the first call that works.
 
-    Code that sees one term and not the whole formula gives `edits`, which `build_design` turns into remedies.
+    Code that sees one term and not the whole formula gives `edits`, which `fit` turns into remedies.
     """
 
     def __init__(self, message: str, *remedies: Mapping[str, object], edits: Iterable[Edit] = ()) -> None:
@@ -54,10 +54,10 @@ def require_between(option: str, value: object, low: float, high: float = math.i
     """Refuse anything but a number strictly between `low` and `high`."""
     if isinstance(value, bool) or not isinstance(value, Real) or not low < float(value) < high:
         wanted = f"above {low:g}" if high == math.inf else f"between {low:g} and {high:g}"
-        raise CausalError(f"{option}= must be a number {wanted}, not {value!r}.")
+        raise CausalError(f"{option}= must be a number {wanted}, not {value!r}.", {option: None})
 
 
 def require_count(option: str, value: object, least: int = 1) -> None:
     """Refuse anything but a whole number of at least `least`."""
     if isinstance(value, bool) or not isinstance(value, Integral) or int(value) < least:
-        raise CausalError(f"{option}= must be a whole number of at least {least}, not {value!r}.")
+        raise CausalError(f"{option}= must be a whole number of at least {least}, not {value!r}.", {option: None})

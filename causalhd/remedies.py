@@ -6,6 +6,7 @@ from typing import Any
 
 from causalhd.call import Call
 from causalhd.design.build import build_design
+from causalhd.design.request import Request
 from causalhd.design.table import Table
 from causalhd.errors import CausalError
 from causalhd.results.suggestions import written_call
@@ -27,7 +28,12 @@ def ending_with_a_call(arguments: Mapping[str, Any], data: Any) -> Iterator[None
 
 def _first_that_works(arguments: Mapping[str, Any], data: Any, error: CausalError, steps: int) -> dict[str, Any] | None:
     refused = []
-    for remedy in error.remedies if steps else ():
+    remedies = list(error.remedies)
+    if error.edits:
+        request = Request(arguments["formula"], keep=arguments.get("keep"), absorb=arguments.get("absorb"))
+        texts = request.texts(Table(data).names)
+        remedies += [edit(texts) for edit in error.edits]
+    for remedy in remedies if steps else ():
         changed = {name: value for name, value in {**arguments, **remedy}.items() if value is not None}
         try:
             call, table = Call.of(**{"method": "auto", **changed}), Table(data)

@@ -9,6 +9,7 @@ from causalhd.auto.models import Terms
 from causalhd.inference.estimate import Estimate
 from causalhd.learners.search.columns import TermSample
 from causalhd.learners.search.terms import Term, raw
+from causalhd.overlap import propensities
 from causalhd.scores.checks import require_room
 from causalhd.scores.doubly_robust import riesz
 from causalhd.scores.propensity import Arms, inverse_probability
@@ -76,7 +77,7 @@ def _applies(terms: Terms, varying: list[Term], arms: Arms) -> Array:
 def _probabilities(terms: Terms) -> Array:
     design, indicated = terms.models.design, terms.models.indicated
     if design.propensity is not None:
-        return np.column_stack([1 - design.propensity, design.propensity])
+        return propensities(design)
     chances = [expit(search.index(terms.shared)) for search in terms.models.assignments]
     if len(chances) == 1:
         return np.column_stack([1 - chances[0], chances[0]][:: 1 if indicated[0] else -1])

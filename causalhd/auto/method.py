@@ -1,6 +1,7 @@
 """The recipe of `auto`."""
 
 from dataclasses import replace
+from typing import Any
 
 import numpy as np
 
@@ -48,7 +49,7 @@ def auto(design: Design, *, estimand: str, clip: float | None = None, small_samp
     refuse_negative_weights(design)
     load()  # a worker that was sent this function has loaded no other method
     name = _linear_method(design, by_arm)
-    options = {"small_sample": small_sample, "winsorize": False} | ({"clip": clip} if by_arm else {})
+    options: dict[str, Any] = {"small_sample": small_sample, "winsorize": False} | ({"clip": clip} if by_arm else {})
     linear = REGISTRY[name].run(design, estimand, 0, options)
     if design.p == 0:
         return linear
@@ -60,18 +61,18 @@ def auto(design: Design, *, estimand: str, clip: float | None = None, small_samp
     if "instruments" in linear.details and linear.weak is None:
         # Chosen again after every change of the controls, they would make the estimate jump.
         design, options = _with_instruments(design, linear.details["instruments"]), options | {"select": "controls"}
-    chosen = np.flatnonzero(np.isin(design.names, linear.details["selected"]) | design.kept)
+    chosen = np.flatnonzero(np.isin(design.names, linear.details["lasso_columns"]) | design.kept)
     models = Models.of(design, chosen, by_arm, linear.params[0])
-    if not models.look_nonlinear():
+    terms = models.search() if models.look_nonlinear() else None
+    if terms is None or terms.are_lines_in(np.flatnonzero(np.isin(design.names, linear.details["columns"]))):
         return linear.described([f"No step, bend or interaction was found, so this is {name}."], terms={})
 
-    terms = models.search()
     if by_arm:
         estimate = _from_arm_means(terms, estimand, clip, small_sample)
     else:
         estimate = REGISTRY[name].run(_expanded(terms, terms.near_misses()), estimand, 0, options)
         plain = REGISTRY[name].run(_expanded(terms.pruned(), []), estimand, 0, options | {"top_up": False})
-        details = {k: v for k, v in estimate.details.items() if k != "selected"}
+        details = {k: v for k, v in estimate.details.items() if k not in ("selected", "columns", "lasso_columns")}
         estimate = _extrapolated(replace(estimate, notes=(), details=details), plain)
     estimate = _beside(estimate, linear, name, Sampling(design.weights, design.clusters, small_sample))
     if "instruments" in linear.details:

@@ -121,6 +121,11 @@ class Terms:
     def controls(self) -> list[Term]:
         return [*raw(self.models.linear), *self.shared]
 
+    def are_lines_in(self, held: Array) -> bool:
+        """Whether every term is just one of these controls."""
+        lines = {(self.models.columns.plain(j),) for j in held.tolist()}
+        return all(term in lines for terms in self.responses + self.assignments for term in terms)
+
     def pruned(self) -> "Terms":
         responses = [search.pruned(terms) for search, terms in zip(self.models.responses, self.responses)]
         assignments = [search.pruned(terms) for search, terms in zip(self.models.assignments, self.assignments)]

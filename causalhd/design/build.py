@@ -8,7 +8,9 @@ from causalhd.arrays import Array
 from causalhd.design import absorb
 from causalhd.design.columns import Moments, duplicates, rearrange, reproduces, standardise
 from causalhd.design.design import ABSORBED, Absorbed, Controls, Design, Kind, Treatment
+from causalhd.design.known_propensity import contradiction, known_propensity
 from causalhd.design.order import by_first_row, column_order, row_order
+from causalhd.design.recorded import recorded_treatment
 from causalhd.design.request import Request, Selection, absorbing_less, select
 from causalhd.design.table import Table
 from causalhd.design.treatment import code_outcome, code_treatment
@@ -21,16 +23,6 @@ from causalhd.formula.terms import term_name, term_text
 
 def build_design(request: Request, table: Table, excluded: Array | None = None) -> Design:
     """Check the input once, for every method. `excluded` holds the positions of trimmed rows."""
-    try:
-        return _built(request, table, excluded)
-    except CausalError as error:
-        if error.edits:
-            texts = request.texts(table.names)
-            error.remedies += tuple(edit(texts) for edit in error.edits)
-        raise
-
-
-def _built(request: Request, table: Table, excluded: Array | None) -> Design:
     data = select(request, table, excluded)
     roles, n, weights, notes = data.roles, len(data.rows), data.weights, list(data.notes)
     y = code_outcome(roles.outcome, data.columns, n, notes)
@@ -67,7 +59,11 @@ def _built(request: Request, table: Table, excluded: Array | None) -> Design:
     kept_terms = {frozenset(term) for term in roles.kept}
     kept = np.array([frozenset(term) in kept_terms for term in roles.controls], dtype=bool)[encoder.term_of]
     columns = column_order(_informative(x, moments, kept, encoder, data, notes), moments, encoder.names)
+    instrument = instrument and _without_controls(instrument, x, weights, notes)
     parts = [treatment, instrument] if instrument else [treatment]
+    propensity = known_propensity(data.chances, parts[-1])
+    if propensity is not None:
+        notes += contradiction(propensity, parts[-1], data.clusters)
     _refuse_copies(x, weights, encoder, {term_name(roles.outcome): y}, parts)
 
     others = [column for part in parts for column in part.columns.T] + [weights]
@@ -97,7 +93,7 @@ def _built(request: Request, table: Table, excluded: Array | None) -> Design:
         controls=controls.at(columns),
         weights=weights[order],
         clusters=None if data.clusters is None else by_first_row(data.clusters[order]),
-        propensity=None if data.propensity is None else data.propensity[order],
+        propensity=None if propensity is None else propensity[order],
         absorbed=replace(
             absorbed,
             leverage=np.broadcast_to(absorbed.leverage, n)[order],
@@ -111,6 +107,7 @@ def _built(request: Request, table: Table, excluded: Array | None) -> Design:
         rows=data.rows[order],
         index=data.index,
         notes=tuple(notes),
+        recorded=recorded_treatment(request, table, roles.treatments) if n < len(data.index) else None,
     )
 
 
@@ -141,6 +138,21 @@ def _informative(x: Array, moments: Moments, kept: Array, encoder: Encoder, data
             f"Removed as duplicates: {listing(f'{encoder.names[j]} of {encoder.names[k]}' for j, k in repeats)}."
         )
     return np.setdiff1d(varying, list(original)) if original else varying
+
+
+def _without_controls(instrument: Treatment, x: Array, weights: Array, notes: list[str]) -> Treatment:
+    """Stata and R list the controls among the instruments too."""
+    if instrument.kind != "several":
+        return instrument
+    copies = reproduces(x, instrument.columns.T, weights).any(axis=1)
+    if not copies.any() or copies.all():
+        return instrument
+    labels = np.array(instrument.labels, dtype=object)
+    notes.append(f"Left out as instruments, since they repeat a control: {listing(labels[copies])}.")
+    left = tuple(labels[~copies])
+    return Treatment(
+        " + ".join(left), "several" if len(left) > 1 else "continuous", instrument.columns[:, ~copies], left
+    )
 
 
 def _refuse_copies(x: Array, weights: Array, encoder: Encoder, roles: dict[str, Array], parts: list[Treatment]) -> None:

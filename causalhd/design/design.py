@@ -70,10 +70,10 @@ class Controls:
         term_of = np.array(self.encoder.term_of, dtype=np.intp)
         return np.where(self._of_one_factor, term_of.searchsorted(term_of[self.positions]), self.positions)
 
-    def in_own_units(self, column: int, value: float) -> float:
-        """A standardised value as it stood in the data."""
+    def in_own_units(self, column: int, value: Array) -> Array:
+        """Standardised values as they stood in the data."""
         centre, scale = self.centre[column], self.scale[column]
-        return float(np.round(centre + scale * value, 11 - int(np.log10(abs(centre) + scale))) + 0.0)
+        return np.round(centre + scale * value, 11 - int(np.log10(abs(centre) + scale))) + 0.0
 
     @property
     def terms(self) -> list[str]:
@@ -223,10 +223,19 @@ class Design:
             controls=controls,
         )
 
-    def unabsorbed(self, column: int) -> Array:
-        """A control in its own units, with the fixed effects still in it."""
+    def in_own_units(self, column: int) -> Array:
+        """A control as it stood in the data, with any fixed effects still in it."""
+        if not self.absorbed.rank:
+            return self.controls.in_own_units(column, self.x[:, column])
         matrix = self.shared("unabsorbed", lambda: self.controls.encoder.matrix(self.variables, self.n))
         return matrix[:, self.controls.positions[column]]
+
+    def standardised(self, column: int) -> Array:
+        """The same with mean 0 and variance 1."""
+        if not self.absorbed.rank:
+            return self.x[:, column]
+        values = self.in_own_units(column)
+        return (values - self.controls.centre[column]) / values.std()
 
     def on_index(self, values: Array, name: str | None = None) -> pd.Series:
         """Row-wise values on the caller's index, NaN for rows that were left out."""

@@ -3,7 +3,6 @@
 import re
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field
-from numbers import Real
 from typing import Any
 
 import numpy as np
@@ -13,6 +12,7 @@ from causalhd.arrays import Array
 from causalhd.design import text
 from causalhd.design.absorb import Slope, without_singletons
 from causalhd.design.absorbed_terms import AbsorbedTerms
+from causalhd.design.known_propensity import named_chances
 from causalhd.design.rows import arms_after_drops, complete_rows, gaps_in, gaps_left, positive_weights
 from causalhd.design.table import Table, as_column, as_labels, with_gaps_marked
 from causalhd.errors import CausalError, Edit, closest, counted, listing
@@ -22,7 +22,6 @@ from causalhd.formula.spelling import split
 from causalhd.formula.terms import MISTYPED, Roles, parse, require_columns, term_text, variables_of, without_columns
 from causalhd.limits import require_size
 
-_NUMBERS = ("weights", "propensity")
 _SAVED_INDEX = re.compile(r"\s*|Unnamed: \d+|__index_level_\d+__|index|level_0|rownames|column_0|_duplicated_\d+")
 
 
@@ -37,7 +36,7 @@ class Request:
     absorb: str | Sequence[str] | None = None
     treated: object = None
     missing: str | None = None
-    propensity: float | str | None = None
+    propensity: float | str | Mapping[Any, float | str] | None = None
     per_row: Mapping[str, Any] = field(default_factory=dict)  # option -> column name, or a value per row
     incomplete_controls: bool = False  # keep the rows that lack only a control
     causal: bool = True  # if not, the formula is "y ~ x1 + x2" and the treatment has no columns
@@ -69,7 +68,7 @@ class Selection:
     columns: dict[str, Column]
     weights: Array
     clusters: Array | None
-    propensity: Array | None
+    chances: dict[str, Column]  # of assignment, if they are known
     fixed_effects: list[Array]
     slopes: list[Slope]
     per_row: dict[str, pd.Series]
@@ -93,7 +92,8 @@ def select(request: Request, table: Table, excluded: Array | None = None) -> Sel
     assert table.index is not None
     columns = {name: table.column(name) for name in essential + variables_of(roles.controls)}
 
-    numbers = {role: as_column(table.raw(sources[role]), sources[role]) for role in _NUMBERS if role in sources}
+    chances = named_chances(request.propensity)
+    numbers = {k: as_column(table.raw(sources[k]), sources[k]) for k in ("weights", *chances) if k in sources}
     clusters = {request.cluster: as_labels(table.raw(request.cluster), request.cluster)} if request.cluster else {}
     labels = absorbed.labels | clusters
     per_row = {option: with_gaps_marked(_per_row(table, option, value)) for option, value in request.per_row.items()}
@@ -152,7 +152,7 @@ def select(request: Request, table: Table, excluded: Array | None = None) -> Sel
         columns=columns,
         weights=weights / weights.mean(),
         clusters=pd.factorize(labels[request.cluster].codes[rows])[0] if request.cluster else None,
-        propensity=_known_propensity(request.propensity, numbers.get("propensity"), rows),
+        chances={k: numbers[k][rows] if k in numbers else np.full(len(rows), float(v)) for k, v in chances.items()},
         fixed_effects=factor_codes or ([np.zeros(len(rows), dtype=np.intp)] if effects.slopes else []),
         slopes=[Slope(pd.factorize(codes[rows])[0], values[rows]) for codes, values in effects.slopes],
         per_row={option: values.iloc[rows] for option, values in per_row.items()},
@@ -206,9 +206,7 @@ def _sources(request: Request, table: Table) -> dict[str, str]:
                 f"{role}= takes the name of one column, not a {given}.{hint}",
                 *({role: name} for name in sorted(known, key=lambda name: table.raw(name).nunique())),
             )
-    if not isinstance(request.propensity, str | Real | None):
-        raise CausalError("propensity= takes a number or the name of a column. Put the values in the data.")
-    named = {"cluster": request.cluster, "weights": request.weights, "propensity": request.propensity}
+    named = {"cluster": request.cluster, "weights": request.weights, **named_chances(request.propensity)}
     sources = {role: name for role, name in (named | dict(request.per_row)).items() if isinstance(name, str)}
     for role, name in sources.items():
         try:
@@ -226,15 +224,6 @@ def _per_row(table: Table, option: str, value: Any) -> pd.Series:
     if isinstance(value, pd.Series) and not value.index.equals(table.index):
         raise CausalError(f"{option}= is a Series whose index is not the data's. Align it, or name a column.")
     return table.aligned(value, option)
-
-
-def _known_propensity(given: object, column: Column | None, rows: Array) -> Array | None:
-    if given is None:
-        return None
-    values = column[rows] if column is not None else as_column(pd.Series([given]), "propensity")
-    if isinstance(values, pd.Categorical) or not ((values > 0) & (values < 1)).all():
-        raise CausalError(f"propensity={given!r} must be a number, or a column, strictly between 0 and 1.")
-    return np.broadcast_to(values, len(rows)).copy()
 
 
 def _check_controls(roles: Roles, columns: Mapping[str, Column], table: Table) -> list[str]:

@@ -13,6 +13,7 @@ from scipy.special import fdtrc
 from causalhd.arrays import Array
 from causalhd.design import Design
 from causalhd.design.sizes import rows_per_unit
+from causalhd.errors import CausalError
 from causalhd.learners.refit import projection_on
 from causalhd.learners.samples import whole_sample
 from causalhd.solvers.projection import Projection
@@ -34,9 +35,7 @@ class Choice:
         if not complete:
             return cls(selected, selected)
         selected = _with_whole_terms(design, selected, by_arm)
-        # The smallest arm is taken for half of the rows.
-        rows = _information(design, design.assignment.columns[:, 0], by_arm) * (2 if by_arm else 1)
-        return cls(selected, np.arange(design.p) if PLENTIFUL * design.p <= rows else selected)
+        return cls(selected, np.arange(design.p) if is_plentiful(design, design.p, by_arm=by_arm) else selected)
 
     @classmethod
     def joined(cls, choices: Sequence["Choice"]) -> "Choice":
@@ -44,11 +43,16 @@ class Choice:
         return cls(np.unique(np.concatenate(selected)), np.unique(np.concatenate(columns)))
 
 
+def is_plentiful(design: Design, controls: int, *, by_arm: bool) -> bool:
+    """Whether so many controls are cheap to keep. The smallest arm is taken for half of the rows."""
+    return PLENTIFUL * controls <= _information(design, design.assignment.columns[:, 0], by_arm) * (2 if by_arm else 1)
+
+
 def _with_whole_terms(design: Design, selected: Array, by_arm: bool) -> Array:
     """`selected`, and the rest of each factor or spline that matters, as far as there is room."""
     groups, chosen = design.controls.groups, np.isin(np.arange(design.p), selected)
     sizes, taken = np.bincount(groups), np.bincount(groups, chosen)
-    partial = np.flatnonzero((sizes > 1) & (taken < sizes) & (sizes <= design.n / 2))
+    partial = np.flatnonzero((sizes > 1) & (taken < sizes) & (sizes < 0.9 * design.n))
     if len(partial) == 0:
         return selected
     sample, assigned = whole_sample(design), design.assignment.columns
@@ -62,7 +66,21 @@ def _with_whole_terms(design: Design, selected: Array, by_arm: bool) -> Array:
             # A least-squares fit may use half of its rows. The logits and regressions of each arm need more to spare.
             if (chosen | members).sum() + assigned.shape[1] < rows / (5 if by_arm else 2):
                 chosen |= members
+            elif not by_arm and design.controls.of_factors[members].all() and members.sum() > design.n / 4:
+                _refuse_if_confounding(design, members, term, residuals)
     return np.flatnonzero(chosen)
+
+
+def _refuse_if_confounding(design: Design, members: Array, term: Projection, residuals: Sequence[Array]) -> None:
+    """A factor with too many levels to enter whole can still be absorbed."""
+    if _predicts(term, residuals[:1]) and _predicts(term, residuals[1:]):
+        name = design.controls.terms[members.argmax()]
+        absorbed = " + ".join([*design.absorbed.names, name])
+        raise CausalError(
+            f"{name} predicts both {design.outcome} and {design.assignment.name}, and has too many levels "
+            f"({members.sum():,}) to enter whole. Some of its levels would not adjust for it. Absorb it instead.",
+            {"absorb": absorbed},
+        )
 
 
 def _information(design: Design, assigned: Array, by_arm: bool) -> float:

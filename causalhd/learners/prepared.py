@@ -7,8 +7,8 @@ from causalhd.design.columns import duplicates
 from causalhd.errors import counted, listing
 from causalhd.learners.collinearity import own_parts
 from causalhd.learners.samples import whole_sample
-from causalhd.learners.skew import telling_ranks
-from causalhd.learners.wild_values import Tail, long_tailed, wild_tails
+from causalhd.learners.skew import useful_ranks
+from causalhd.learners.wild_values import Tail, followers, long_tailed, wild_tails
 
 
 def prepared(design: Design) -> Design:
@@ -25,7 +25,8 @@ def _tamed(design: Design) -> Design:
         return design
     remove = design.absorbed.remove
     sides = [(tail.column, f"[{name}]", remove(rows * 1.0)) for tail in tails for name, rows in tail.sides(design)]
-    tamed = design.with_columns(sides, changed={tail.column: remove(tail.winsorised) for tail in tails})
+    changed = {tail.column: tail.winsorised for tail in tails} | followers(design, tails)
+    tamed = design.with_columns(sides, {j: remove(values) for j, values in changed.items()})
     varying = np.flatnonzero(tamed.controls.scale > 0)
     repeated = np.isin(np.arange(tamed.p), list(duplicates(tamed.x, tamed.weights, varying)))
     idle = (repeated | (tamed.controls.scale == 0)) & (np.arange(tamed.p) >= design.p)
@@ -33,9 +34,9 @@ def _tamed(design: Design) -> Design:
 
 
 def _with_ranks(tamed: Design, design: Design) -> Design:
-    skewed = long_tailed(design)
-    skewed |= {tail.column: tail.winsorised for tail in wild_tails(design)}
-    ranks = telling_ranks(tamed, skewed)
+    skewed = {j: design.standardised(j) for j, has_curve in long_tailed(design).items() if not has_curve}
+    skewed |= {tail.column: tail.winsorised for tail in wild_tails(design) if tail.column in skewed}
+    ranks = useful_ranks(tamed, skewed)
     if not ranks:
         return tamed
     return tamed.with_columns([(j, f"rank({design.names[j]})", rank) for j, rank in ranks.items()], kept=False)

@@ -1,35 +1,39 @@
-"""Skewed controls along which the outcome bends.
+"""Skewed controls, which enter by their ranks too.
 
 A line through a long tail follows the few large values, and misses how the outcome moves among the many small ones.
+A logit through it gives the large ones extreme propensities.
 """
 
 import numpy as np
 
 from causalhd.arrays import Array
 from causalhd.design import Design
-from causalhd.learners.plug_in import PlugIn, plug_in_lasso
+from causalhd.learners.completion import is_plentiful
 from causalhd.learners.samples import whole_sample
+from causalhd.learners.union import outcome_lasso
 from causalhd.learners.wild_values import quantiles_of
 from causalhd.solvers.sample import Sample
 
 _EVIDENCE = 2  # the t statistic at which a rank is offered; a weaker bend biases by a fraction of a standard error
 
 
-def telling_ranks(design: Design, skewed: dict[int, Array]) -> dict[int, Array]:
-    """The ranks of those `skewed` controls whose rank says something of the outcome that the lasso's lines do not."""
-    if not skewed:
-        return {}
-    sample = whole_sample(design)
-    residual = design.y - plug_in_lasso(sample, design.y, PlugIn(), kept=design.kept).fitted
-    ranks = {}
+def useful_ranks(design: Design, skewed: dict[int, Array]) -> dict[int, Array]:
+    """The ranks of the `skewed` controls: all if rows are plentiful, else those along which the outcome bends."""
+    sample, ranks, bends = whole_sample(design), {}, []
     for j, values in skewed.items():
         rank = design.absorbed.remove(_ranks(values))
         bend = sample.centred(rank) - design.x[:, j] * (sample.shares @ (design.x[:, j] * rank))
         if sample.spread(bend) > 1e-6 * sample.spread(rank):
-            score = Sample(bend[:, None], design.weights, design.clusters)
-            if np.sqrt(sample.n) * abs(score.cross(residual)[0]) > _EVIDENCE * score.loadings(residual)[0]:
-                ranks[j] = rank
-    return ranks
+            ranks[j] = rank
+            bends.append(bend)
+    if not ranks or is_plentiful(design, design.p + len(ranks), by_arm=bool(design.assignment.levels)):
+        return ranks
+    scores, residual = (
+        Sample(np.array(bends).T, design.weights, design.clusters),
+        design.y - outcome_lasso(design).fitted,
+    )
+    evident = np.sqrt(sample.n) * np.abs(scores.cross(residual)) > _EVIDENCE * scores.loadings(residual)
+    return {j: rank for (j, rank), shown in zip(ranks.items(), evident) if shown}
 
 
 def _ranks(values: Array) -> Array:

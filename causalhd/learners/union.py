@@ -41,6 +41,13 @@ def response_lassos(
     yield from (plug_in_lasso(part, taken, rule, kept=kept) for part in arms if taken is not None)
 
 
+def outcome_lasso(design: Design) -> Fit:
+    """The plug-in lasso of the outcome on all rows, at the default penalty."""
+    return design.shared(
+        "outcome lasso", lambda: plug_in_lasso(whole_sample(design), design.y, PlugIn(), kept=design.kept)
+    )
+
+
 def assignment_lasso(design: Design, rule: PlugIn, arm: int = 1) -> Fit:
     """The plug-in logistic lasso for being in one arm of the assignment."""
     member = (design.assignment.arm == arm).astype(float)

@@ -3,15 +3,15 @@
 Such values flatten the control's slope, which undoes the adjustment for every other row.
 """
 
+from collections import Counter
 from dataclasses import dataclass
 
 import numpy as np
 
 from causalhd.arrays import Array
 from causalhd.design import Design
-from causalhd.design.columns import standardise
-from causalhd.learners.plug_in import PlugIn, plug_in_lasso
-from causalhd.solvers.sample import Sample
+from causalhd.learners.union import outcome_lasso
+from causalhd.solvers.projection import Projection
 
 REACH = 7  # median absolute deviations; for normal data 4.7 standard deviations, as for Tukey's "far out"
 _QUANTILES = 256  # place a median and its deviation to within a percent
@@ -36,12 +36,12 @@ class Tail:
 
     def sides(self, design: Design) -> list[tuple[str, Array]]:
         """Each side that has far rows: its condition in the data's units, and those rows."""
-        name, centre, scale = design.names[self.column], design.controls.centre, design.controls.scale
-        unit = scale[self.column] if not design.absorbed.rank else design.unabsorbed(self.column).std()
-        low, high = centre[self.column] + unit * np.array([self.low, self.high])
-        low, high = np.round([low, high], 9 - int(np.log10(unit + abs(centre[self.column])))) + 0.0
-        sides = [(f"{name} < {low:.6g}", self.values < self.low), (f"{name} > {high:.6g}", self.values > self.high)]
-        return [(condition, rows) for condition, rows in sides if rows.any()]
+        name, sides = design.names[self.column], []
+        for sign, edge, rows in (("<", self.low, self.values < self.low), (">", self.high, self.values > self.high)):
+            if rows.any():
+                last = design.in_own_units(self.column)[np.argmax(self.values == edge)]
+                sides.append((f"{name} {sign} {last:.6g}", rows))
+        return sides
 
 
 def wild_tails(design: Design) -> list[Tail]:
@@ -49,12 +49,37 @@ def wild_tails(design: Design) -> list[Tail]:
     return design.shared("wild tails", lambda: _off_the_line(design, _far_tails(design)))
 
 
-def long_tailed(design: Design) -> dict[int, Array]:
-    """The controls that may have far values, standardised, with any fixed effects still in them."""
-    columns = np.flatnonzero(design.controls.long_tailed).tolist()
-    if not design.absorbed.rank:
-        return {j: design.x[:, j] for j in columns}
-    return {j: (design.unabsorbed(j) - design.controls.centre[j]) / design.unabsorbed(j).std() for j in columns}
+def long_tailed(design: Design) -> dict[int, bool]:
+    """The controls that may have far values, and for each whether the user has written a curve for its variable.
+
+    Powers, products and splines have long tails by design, so they follow their variables and are not judged.
+    """
+    suspects, encoder = np.flatnonzero(design.controls.long_tailed).tolist(), design.controls.encoder
+    if not suspects:
+        return {}
+    terms = [encoder.terms[k] for k in encoder.term_of]
+    alone = [term[0] for term in terms if len(term) == 1]
+    columns_of, bare = Counter(factor.variables for factor in alone), {f.name for f in alone if not f.code}
+    judged = {}
+    for j in suspects:
+        first, *others = terms[design.controls.positions[j]]
+        is_lone = columns_of[first.variables] == 1 and bare.isdisjoint(first.variables)
+        if not others and (not first.code or is_lone):
+            judged[j] = columns_of[first.variables] > 1
+    return judged
+
+
+def followers(design: Design, tails: list[Tail]) -> dict[int, Array]:
+    """The powers and products of wild controls, each held to the range that it has in the other rows."""
+    far = {design.names[tail.column]: tail.values != tail.winsorised for tail in tails}
+    encoder, own, held = design.controls.encoder, {tail.column for tail in tails}, {}
+    for j, position in enumerate(design.controls.positions.tolist()):
+        rows = [far[v] for factor in encoder.terms[encoder.term_of[position]] for v in factor.variables if v in far]
+        if rows and j not in own and not (beyond := np.any(rows, axis=0)).all():
+            values = design.standardised(j)
+            if np.ptp(values[~beyond]) > 0:
+                held[j] = values.clip(values[~beyond].min(), values[~beyond].max())
+    return held
 
 
 def quantiles_of(ordered: Array) -> Array:
@@ -65,10 +90,11 @@ def quantiles_of(ordered: Array) -> Array:
 
 def _far_tails(design: Design) -> list[Tail]:
     tails = []
-    for j, values in long_tailed(design).items():
+    for j, has_curve in long_tailed(design).items():
+        values = design.standardised(j)
         low, high = _last_near_values(np.sort(values))
         share = 1 - values.clip(low, high).var() / values.var()
-        if share > _MATERIAL and low < high:
+        if share > (_GROSS if has_curve else _MATERIAL) and low < high:
             tails.append(Tail(j, values, low, high, share))
     return tails
 
@@ -88,22 +114,20 @@ def _median(ordered: Array) -> float:
 
 
 def _off_the_line(design: Design, tails: list[Tail]) -> list[Tail]:
-    """Fit the outcome with every tail cut off. A tail is put back if the fitted slope then predicts its rows better."""
+    """A tail that matters for the outcome stays if the slope of the other rows predicts it better than a flat line."""
     if not tails:
         return []
-    x, columns = design.x.copy(order="F"), [tail.column for tail in tails]
-    block = np.asfortranarray(np.column_stack([design.absorbed.remove(tail.winsorised) for tail in tails]))
-    scales = standardise(block, design.weights).scale
-    x[:, columns] = block
-    fit = plug_in_lasso(Sample(x, design.weights, design.clusters), design.y, PlugIn(), kept=design.kept)
-    slopes, residual = np.bincount(fit.selected, fit.coef, design.p)[columns], design.y - fit.fitted
-    wild = []
-    for tail, slope, scale in zip(tails, slopes, scales):
-        if slope == 0:
-            is_wild = tail.share > _GROSS
-        else:
-            further = design.absorbed.remove(tail.values - tail.winsorised) * slope / scale
-            is_wild = design.weights @ (residual - further) ** 2 > design.weights @ residual**2
-        if is_wild:
-            wild.append(tail)
-    return wild
+    remove = design.absorbed.remove
+    winsorised = {tail.column: remove(tail.winsorised) for tail in tails}
+    cut = design.with_columns([], winsorised | {j: remove(values) for j, values in followers(design, tails).items()})
+    selected = np.union1d(outcome_lasso(design).selected, outcome_lasso(cut).selected)
+    tested = [tail for tail in tails if tail.column in selected]
+    excess = np.reshape([remove(tail.values - tail.winsorised) for tail in tested], (len(tested), design.n)).T
+    model = Projection(cut.x, design.weights, selected, excess)
+    slopes = model.coefficients(design.y)[1]
+    left = model.residual(design.y) + excess @ slopes[: len(tested)]  # by the lines of the rows that are not far
+    on_the_line = {}
+    for tail, beyond in zip(tested, excess.T):
+        slope = slopes[len(tested) + selected.searchsorted(tail.column)] / winsorised[tail.column].std()
+        on_the_line[tail.column] = design.weights @ (left - slope * beyond) ** 2 < design.weights @ left**2
+    return [tail for tail in tails if not on_the_line.get(tail.column, tail.share <= _GROSS)]

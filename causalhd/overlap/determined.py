@@ -63,6 +63,7 @@ def _quoted(name: str) -> str:
 
 def _roundest(below: float, at: float) -> float:
     """The number with the fewest digits that is above `below` and at most `at`."""
+    at = float(at)
     candidates = (float(np.floor(at * 10.0**digits) / 10.0**digits) for digits in range(-15, 16))
     return next((value + 0.0 for value in candidates if below < value <= at), at)
 

@@ -55,8 +55,7 @@ def variable(design: Design, name: str) -> Column:
     if name in design.variables:
         return design.variables[name]
     j = design.names.index(name)
-    centre, scale = design.controls.centre[j], design.controls.scale[j]
-    values = np.round(centre + scale * design.x[:, j], 11 - int(np.log10(abs(centre) + scale))) + 0.0
+    values = design.in_own_units(j)
     return values if design.missing is None else np.where(design.missing[:, j], np.nan, values)
 
 

@@ -77,6 +77,8 @@ class Results(Effects):
         design = self.design
         unit = " per unit" if design.treatment.kind == "continuous" and not design.absorbed.rank else ""
         what = ESTIMANDS[self.estimand]
+        if self.run.trimmed:
+            what = what.replace("the whole population", "the population that trimming leaves")
         if self.estimand == "coefficient" and design.instrument:
             what = "taken to be constant; if it varies, this is an average over the rows that the instrument moves"
         effect = f"The effect{unit} of {design.treatment.name} on {design.outcome} is {what}."

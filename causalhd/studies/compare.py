@@ -86,8 +86,7 @@ def compare(
         if methods is None:
             suited = {k: (c, at) for k, (c, at) in tasks.items() if not c.method.obstacle(built[at], c.estimand)}
             tasks, refusals = (suited, {}) if suited else (tasks, refusals)
-        needed = any(call.trim is not None or call.method.name == "did" for call, _ in tasks.values())
-        table = designs.table if needed else None
+        table = designs.table if any(call.trim is not None for call, _ in tasks.values()) else None
         outcomes = dict(zip(tasks, parallel_map(_run, [*tasks.values()], built, table, seconds=1, label="Methods")))
     refusals |= {label: outcome for label, outcome in outcomes.items() if isinstance(outcome, str)}
     if len(refusals) == len(outcomes | refusals):

@@ -110,7 +110,7 @@ def test_separated_arms(case):
 def test_a_level_in_one_arm_stops_the_ate_but_not_the_att(case):
     data = case.data
     data["g"] = data.g.mask((data.d == 0) & (data.index < 60), "only")
-    with pytest.raises(CausalError, match=r"g\[only\].*estimand='att'"):
+    with pytest.raises(CausalError, match=r"g = only.*trim='auto'"):
         case.fit(data)
     result = case.fit(data, estimand="att")
     assert abs(result.params.iloc[0] - 1) < 4 * result.bse.iloc[0]

@@ -21,6 +21,7 @@ from causalhd.solvers.losses import Balancing
 from causalhd.solvers.newton import Newton, Unbounded
 from causalhd.solvers.penalty import Penalty
 from causalhd.solvers.primal import Constraints, Solution, smallest_tolerance, solve_primal
+from causalhd.solvers.projection import Projection
 from causalhd.solvers.sample import Sample
 
 Solver = Literal["dual", "cvxpy"]
@@ -35,9 +36,22 @@ def solve(
     """Raises `Unbounded` if no weights meet the penalty's levels."""
     if solver == "cvxpy" or extra is not None:
         return solve_primal(sample, loss, penalty, extra)
+    if not (penalty.squared_l1 or penalty.levels.any() or penalty.ridge.any()):
+        return _exactly(sample, loss)
     problem = Newton(sample, loss)
     minimise(problem, penalty)
     return Solution(loss.weights(problem.index), problem.intercept, problem.coef[:, 0])
+
+
+def _exactly(sample: Sample, loss: Balancing) -> Solution:
+    """Exact balance depends on the columns' span alone, and Newton's steps are accurate in an orthonormal basis."""
+    span = Projection(sample.x, sample.shares)
+    problem = Newton(Sample(span.basis[:, 1:], sample.shares), loss)
+    try:
+        minimise(problem, Penalty(np.zeros(span.rank - 1)))
+    except Unbounded:
+        raise Unbounded(span.coefficients(problem.index)[1]) from None
+    return Solution(loss.weights(problem.index), *span.coefficients(problem.index))
 
 
 def first_feasible(

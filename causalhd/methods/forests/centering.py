@@ -79,6 +79,8 @@ class Centering:
 
     def _part(self, part: Treatment, stream: int, option: str, given: Any) -> Array:
         if part.kind == "categorical":
+            if part is self.design.assignment and self.design.propensity is not None:
+                return part.columns - self.design.propensity[:, 1:]
             if given is not None:
                 raise CausalError(
                     f"{option}= is for one treatment column, and {part.name!r} has several arms.", {option: None}

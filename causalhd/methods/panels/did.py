@@ -18,8 +18,10 @@ from causalhd.methods.panels.cohorts import Contrast, Plan, plan_cells, treated_
 from causalhd.methods.panels.nuisances import choose_models, learners_for
 from causalhd.methods.panels.panel import Panel, read_panel, without_controls
 from causalhd.methods.panels.unit_folds import unit_partitions
+from causalhd.overlap.regions import RegionSearch, lacking
 from causalhd.parallel import parallel_map
 from causalhd.registry import register
+from causalhd.scores.checks import NoCounterparts
 from causalhd.scores.propensity import Arms
 
 CLIP = 0.01
@@ -98,6 +100,7 @@ def did(
             clip or CLIP,
             seed,
         )
+    _refuse_regions(design, panel, plan, clusters)
     cohort, period, effects, notes = _cell_effects(design, panel, plan, estimator)
     sampling = Sampling(
         np.ones(plan.used.sum()), None if clusters is None else by_first_row(clusters[plan.used]), False
@@ -160,6 +163,24 @@ def _degrees_of_freedom(design: Design, plan: Plan, clusters: Array | None, smal
     if small_sample and fewest < FEW_CLUSTERS:
         return fewest - 1.0
     return np.inf if clusters is None else independent(np.flatnonzero(plan.used)) - 1.0
+
+
+def _refuse_regions(design: Design, panel: Panel, plan: Plan, clusters: Array | None) -> None:
+    """Treated units need comparison units with like controls."""
+    for contrast in plan.contrasts if design.p else ():
+        cell, units, treated = contrast.cells[0], contrast.units, contrast.treated
+        x = design.x.T.take(panel.rows[min(cell.period, cell.base), units], axis=1).T
+        search = RegionSearch(
+            design, x, ~treated, treated / treated.sum(), None if clusters is None else clusters[units]
+        )
+        if (region := search.find()) is not None:
+            rows = panel.rows[:, units[region.inside]]
+            raise NoCounterparts(
+                f"{lacking(region, search, f'a comparison for cohort {panel.period(cell.cohort)}', 'unit')} "
+                "Leave those units out, or that control.",
+                region=region.name,
+                rows=design.rows[rows[rows >= 0]],
+            )
 
 
 def _cell_effects(

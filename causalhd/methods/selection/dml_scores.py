@@ -19,6 +19,7 @@ from causalhd.learners.refit import projection_on
 from causalhd.learners.samples import arm_sample, whole_sample
 from causalhd.learners.union import linear_union, union_of_controls
 from causalhd.methods.selection.shared_controls import LinearOnSharedControls, OnSharedControls
+from causalhd.overlap import propensities
 from causalhd.scores.augmented import OutcomeModels, augmented_means, topped_up_weights
 from causalhd.scores.checks import REPRODUCED, arm_name, require_room
 from causalhd.scores.cross_fitted import ArmModels, by_arm, membership, pooled
@@ -56,12 +57,14 @@ def partially_linear(design: Design, plan: Plan) -> Estimate:
     treatment, instrument = design.treatment, design.instrument
     parts = [treatment, instrument] if instrument else [treatment]
     observed = np.column_stack([design.y, *(part.columns for part in parts)])
-    labels = [label for part in parts for label in part.labels][: None if design.propensity is None else -1]
+    labels = [label for part in parts for label in part.labels][
+        : None if design.propensity is None else -len(parts[-1].labels)
+    ]
     nuisances = [Nuisance(design.outcome, design.y, plan.outcome_learner)]
     nuisances += [Nuisance(label, values, plan.propensity_learner) for label, values in zip(labels, observed.T[1:])]
     shared = LinearOnSharedControls(observed[:, : len(nuisances)], plan.rule, design.kept)
     predictions = plan.predictions(design, shared if plan.lassos and plan.top_up else Separately(nuisances))
-    known = [] if design.propensity is None else [design.propensity]
+    known = [] if design.propensity is None else [propensities(design)[:, 1:]]
     residuals = [observed - np.column_stack([own, *known]) for own in predictions]
     for nuisance, left in zip(nuisances, residuals[0].T):
         if left.var() <= REPRODUCED * nuisance.y.var():
@@ -109,7 +112,7 @@ def interactive(design: Design, plan: Plan, arms: Arms, clip: float | None) -> E
         responses.append(by_arm(arms, design.treatment.name, design.d, plan.propensity_learner, True, among))
     models = ArmModels(arms, responses, membership(arms, part.name, plan.propensity_learner))
     if plan.lassos:
-        predict: Callable[[Split], Array] = OnSharedControls(models, plan.rule, design.kept)
+        predict: Callable[[Split], Array] = OnSharedControls(models, plan.rule, design.kept, design.controls.positions)
     else:
         predict = Separately(models.nuisances)
     predictions = plan.predictions(design, predict)

@@ -93,6 +93,8 @@ def farrell(
 
 
 def _propensities(design: Design, columns: Array) -> Array:
+    if design.propensity is not None:
+        return design.propensity
     try:
         return multinomial_logit(whole_sample(design), design.treatment.arm, columns)
     except Unbounded:

@@ -20,6 +20,7 @@ class OnSharedControls:
     models: ArmModels
     rule: PlugIn
     kept: Array
+    positions: Array  # in the formula; a winsorised control comes with its indicator
 
     def __call__(self, split: Split) -> Array:
         nuisances, whole = self.models.nuisances, split.training
@@ -30,6 +31,7 @@ class OnSharedControls:
             return (plug_in_lasso(sample, own.y, rule, logistic=own.binary, kept=self.kept) for sample, own in fits)
 
         union = capped_union(select, self.rule, self.kept, np.bincount(self.models.arms.arm[whole.rows]).min())
+        union = np.flatnonzero(np.isin(self.positions, self.positions[union]))
         fits = [refit(sample, own.y, union, own.binary) for sample, own in zip(samples, nuisances)]
         return np.column_stack([fit.fitted[split.held] for fit in fits])
 

@@ -60,7 +60,9 @@ def test_teaching_figures():
     assert chd.fit(formula, chd.datasets.load("nhefs"), "ipw").params["qsmk"] == pytest.approx(3.4405, abs=5e-5)
     data = chd.datasets.load("nsw_cps")
     assert chd.fit("re78 ~ treat | .", data, "ipw", estimand="att").params["treat"] > 1000  # no floor on small odds
-    with pytest.raises(chd.CausalError, match=r"barely overlap.*estimand='att'"):
+    with pytest.raises(
+        chd.CausalError, match=r"Where black = 0 and re75 >= 8854.93 .*none of them is in the arm treat = 1"
+    ):
         chd.fit("re78 ~ treat | .", data, "aipw")
 
 

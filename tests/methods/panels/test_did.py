@@ -187,12 +187,12 @@ def only_treated(data):
         ({}, {"formula": TWO, "folds": "first_treat"}, "One fold holds all of cohort 3"),
         ({}, {"formula": TWO, "folds": "fold", "cluster": "cluster"}, "splits a cluster"),
         ({}, {"formula": TWO, "learner": "cv_lasso", "outcome_penalty": 0.1}, "is for the lasso"),
-        ({"x1": only_treated}, {"formula": TWO}, "cohort 3 apart.*x1"),
+        ({"x1": only_treated}, {"formula": TWO}, "Where x1 .*comparison for cohort 3"),
         *(
             (
                 {"x1": lambda t: t.x1 + 20 * (t.first_treat == 3)},
                 {"formula": TWO, "nuisance": kind},
-                "cohort 3 apart.*x1",
+                "Where x1 .*comparison for cohort 3",
             )
             for kind in ("parametric", "calibrated", "crossfit")
         ),

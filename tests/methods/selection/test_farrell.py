@@ -78,7 +78,7 @@ def test_effects_on_one_arm_follow_the_formula():
 
 @pytest.mark.parametrize("method", ["farrell", "dml"])
 def test_birthweight_agrees_with_doubleml(method):
-    result = chd.fit(BIRTHWEIGHT, chd.datasets.load("birthweight"), method)
+    result = chd.fit(BIRTHWEIGHT, chd.datasets.load("birthweight"), method, winsorize=False)  # as the peer has it
     assert (np.abs(result.params - [-186, -244, -249]) < 0.35 * result.bse).all()
     assert result.bse.tolist() == pytest.approx([46, 41, 36], rel=0.2)
     assert result.arm_means().params.iloc[0] == pytest.approx(3407, abs=3)

@@ -1,20 +1,20 @@
 """The treatment as the data record it, in rows that lack an outcome or a control too."""
 
+from collections.abc import Sequence
+
 import numpy as np
 import pandas as pd
 
-from causalhd.design import Design
 from causalhd.design.request import Request
 from causalhd.design.table import Table
 from causalhd.design.treatment import code_treatment
-from causalhd.formula.terms import parse, variables_of
+from causalhd.formula.terms import Term, variables_of
 
 
-def recorded_treatment(design: Design, request: Request, table: Table) -> pd.DataFrame | None:
-    """The "unit", "time" and "d" of every row that has all three. None unless a panel has lost rows."""
-    if "time" not in design.per_row or design.n == len(design.index):
+def recorded_treatment(request: Request, table: Table, terms: Sequence[Term]) -> pd.DataFrame | None:
+    """The "unit", "time" and "d" of every row that has all three. None unless the data are a panel."""
+    if not {"unit", "time"} <= request.per_row.keys():
         return None
-    terms = parse(request.formula, None, table.names, ()).treatments
     columns = {name: table.column(name) for name in variables_of(terms)}
     given = {option: request.per_row.get(option) for option in ("unit", "time")}
     keys = {k: (table.raw(v) if isinstance(v, str) else table.aligned(v, k)).array for k, v in given.items()}
