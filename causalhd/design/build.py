@@ -67,7 +67,8 @@ def build_design(request: Request, table: Table, excluded: Array | None = None) 
     _refuse_copies(x, weights, encoder, {term_name(roles.outcome): y}, parts)
 
     others = [column for part in parts for column in part.columns.T] + [weights]
-    order = row_order(y, x, columns, others, data.clusters)
+    order = row_order(x, columns, moments, others, y, data.clusters)
+    order = order[np.argsort(y[order], kind="stable")] if request.by_outcome else order
     names = tuple(encoder.names[j] for j in columns)
     of_factors = np.array([all(f in encoder.levels for f in term) for term in roles.controls], bool)[encoder.term_of]
     controls = Controls(

@@ -18,26 +18,29 @@ def column_order(columns: Array, moments: Moments, names: Sequence[str]) -> Arra
     return columns[np.lexsort((np.array(names, dtype=object)[columns].astype(str), shape))]
 
 
-def row_order(y: Array, x: Array, columns: Array, others: Sequence[Array], clusters: Array | None) -> Array:
-    """By outcome, then controls, then `others`, then the contents of the row's cluster."""
-    order = np.argsort(y)
-    tied = np.zeros(len(y), dtype=bool)
-    tied[1:] = y[order[1:]] == y[order[:-1]]
-    if not tied.any():
-        return order
-    tied[:-1] |= tied[1:].copy()
+def row_order(
+    x: Array, columns: Array, moments: Moments, others: Sequence[Array], y: Array, clusters: Array | None
+) -> Array:
+    """Sorted by the controls and then shuffled, always in the same way, so that a learner sees no order at all.
+
+    Rows with the same controls are sorted by `others`, then by the outcome, then by their cluster's contents.
+    """
+    rng, mixture = np.random.default_rng(0), np.zeros(len(y))
     # One mixture of the controls stands for them all. Its coefficients ignore each column's sign.
-    mixture, standard = np.zeros(len(y)), (y - y.mean()) / y.std()
-    for j, coefficient in zip(columns, np.random.default_rng(0).uniform(1, 2, len(columns))):
-        column = x[:, j]
-        mixture += column * (coefficient if column @ standard > -1e-6 else -coefficient)
-    keys = [y, mixture, *others]
-    if clusters is not None:
-        content = mixture + standard + np.pi
-        keys.append(np.round(np.bincount(clusters, content), 6)[clusters])
-    rows = order[tied]
-    order[tied] = rows[np.lexsort([key[rows] for key in reversed(keys)])]
-    return order
+    signs = np.where(moments.skewness[columns] > -1e-6, 1, -1)
+    for j, coefficient in zip(columns.tolist(), signs * rng.uniform(1, 2, len(columns))):
+        mixture += coefficient * x[:, j]  # a matrix product would round equal rows differently
+    order, tied = np.argsort(mixture), np.zeros(len(y), dtype=bool)
+    tied[1:] = mixture[order[1:]] == mixture[order[:-1]]
+    if tied.any():
+        tied[:-1] |= tied[1:].copy()
+        keys = [mixture, *others, y]
+        if clusters is not None:
+            content = mixture + (y - y.mean()) / y.std() + np.pi
+            keys.append(np.round(np.bincount(clusters, content), 6)[clusters])
+        rows = order[tied]
+        order[tied] = rows[np.lexsort([key[rows] for key in reversed(keys)])]
+    return order[np.random.default_rng(1).permutation(len(order))]
 
 
 def by_first_row(labels: Array) -> Array:

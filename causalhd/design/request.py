@@ -40,6 +40,7 @@ class Request:
     per_row: Mapping[str, Any] = field(default_factory=dict)  # option -> column name, or a value per row
     incomplete_controls: bool = False  # keep the rows that lack only a control
     causal: bool = True  # if not, the formula is "y ~ x1 + x2" and the treatment has no columns
+    by_outcome: bool = False  # sort the rows by outcome, as a quantile forest needs them
 
     def texts(self, columns: Sequence[str]) -> dict[str, str]:
         """The formula, and keep= and absorb= if given. A list of columns or terms is their sum."""

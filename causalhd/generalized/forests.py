@@ -72,8 +72,8 @@ def quantile_forest(
     labels = np.ravel(quantiles).tolist()
     for level in labels or [None]:
         require_between("quantiles", level, 0, 1)
-    with _prepared(formula, data, {"group_size": 1} | options) as job:
-        y, levels = job.design.y, np.array(labels)  # a design's rows are in order of the outcome
+    with _prepared(formula, data, {"group_size": 1} | options, by_outcome=True) as job:
+        y, levels = job.design.y, np.array(labels)
         rule = QuantileClasses(y, job.training.weights, levels)
         return job.fitted("Quantile forest", rule, labels, partial(weighted_quantiles, y, levels))
 
@@ -150,7 +150,7 @@ class _Job:
 
 
 @contextmanager
-def _prepared(formula: str, data: Any, options: Mapping[str, Any]) -> Iterator[_Job]:
+def _prepared(formula: str, data: Any, options: Mapping[str, Any], by_outcome: bool = False) -> Iterator[_Job]:
     known = [*_SHARED, *(field.name for field in fields(Settings))]
     for name in options.keys() - known:
         raise CausalError(f"There is no option {name!r}.{nearest(name, known)} They are: {listing(known, 99)}.")
@@ -160,7 +160,9 @@ def _prepared(formula: str, data: Any, options: Mapping[str, Any]) -> Iterator[_
     settings = Settings(**preset | {name: value for name, value in options.items() if name not in _SHARED})
     roles = {name: shared[name] for name in ("cluster", "weights", "keep", "missing")}
     with workers(shared["n_jobs"], shared["progress"]):
-        design = build_design(Request(formula, **roles, incomplete_controls=True, causal=False), Table(data))
+        design = build_design(
+            Request(formula, **roles, incomplete_controls=True, causal=False, by_outcome=by_outcome), Table(data)
+        )
         require_enough(design)
         if design.p == 0:
             raise CausalError("A forest needs a covariate that varies, as in 'y ~ x1 + x2'.")

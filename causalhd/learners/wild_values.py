@@ -5,6 +5,7 @@ Such values flatten the control's slope, which undoes the adjustment for every o
 
 from collections import Counter
 from dataclasses import dataclass
+from functools import cached_property
 
 import numpy as np
 
@@ -18,6 +19,9 @@ _QUANTILES = 256  # place a median and its deviation to within a percent
 _MOST_REPEATS = 25  # of those, so that a heap of zeros or of codes counts as a tenth of the rows at most
 _MATERIAL = 0.1  # of a control's variance; far values that add less hardly move its slope
 _GROSS = 0.5  # far values that add more are wild even where the outcome says nothing of them
+# Beside their indicator it does not matter where far rows are put. But an arm or a fold may lack so few rows, and at
+# the edge they would then get extreme predictions.
+_FEW = 20
 
 
 @dataclass(frozen=True)
@@ -30,9 +34,15 @@ class Tail:
     high: float
     share: float  # of the variance, which winsorising removes
 
-    @property
+    @cached_property
     def winsorised(self) -> Array:
-        return self.values.clip(self.low, self.high)
+        """Far values at the edge of the others; or in their middle, if they are few."""
+        cut = self.values.clip(self.low, self.high)
+        middle = self.values[cut == self.values].mean()
+        for far in (self.values < self.low, self.values > self.high):
+            if np.count_nonzero(far) < _FEW:
+                cut[far] = middle
+        return cut
 
     def sides(self, design: Design) -> list[tuple[str, Array]]:
         """Each side that has far rows: its condition in the data's units, and those rows."""
@@ -78,7 +88,12 @@ def followers(design: Design, tails: list[Tail]) -> dict[int, Array]:
         if rows and j not in own and not (beyond := np.any(rows, axis=0)).all():
             values = design.standardised(j)
             if np.ptp(values[~beyond]) > 0:
-                held[j] = values.clip(values[~beyond].min(), values[~beyond].max())
+                near = values[~beyond]
+                held[j] = (
+                    np.where(beyond, near.mean(), values)
+                    if beyond.sum() < _FEW
+                    else values.clip(near.min(), near.max())
+                )
     return held
 
 

@@ -2,7 +2,9 @@ import numpy as np
 import pytest
 from hypothesis import given, settings
 from hypothesis import strategies as st
+from sklearn.linear_model import Ridge
 
+import causalhd as chd
 from causalhd.learners.crossfit import Nuisance, Separately, cross_fit
 from causalhd.learners.folds import partitions
 from causalhd.learners.named import find_learner
@@ -41,3 +43,19 @@ def test_folds_share_out_each_arm_evenly_and_differ_between_repeats(seed, count,
     first, second = partitions(Sample(np.zeros((100, 1))), count, 2, seed, arm)
     assert all(np.ptp(np.bincount(first[arm == k], minlength=count)) <= 1 for k in (0, 1))
     assert (first != second).any()
+
+
+@pytest.mark.parametrize("levels", [2, 400])
+def test_a_learner_sees_rows_in_no_order(levels):
+    seen = []
+
+    class Spy(Ridge):
+        def fit(self, x, y):
+            seen.extend(abs(np.corrcoef(values, np.arange(len(y)))[0, 1]) for values in (y, x[:, 0]))
+            return super().fit(x, y)
+
+    rng = np.random.default_rng(0)
+    x = rng.integers(0, levels, 1000)
+    data = {"x": x, "d": rng.integers(0, 2, 1000), "y": x / levels + rng.normal(size=1000)}
+    chd.fit("y ~ d | x", data, "dml", outcome_learner=Spy(), repeats=1, n_jobs=1)
+    assert max(seen) < 0.2

@@ -83,6 +83,8 @@ class Reduction:
 
     def fit(self, design: Design, rows: Array, count: int) -> Fitted:
         columns, selected = self.select(design, rows)
+        # Evenly spaced rows then span the outcome. The first row sets the direction, so its sign does not matter.
+        rows = rows[np.argsort(design.y[rows] * np.sign(design.y[0] - design.y.mean()), kind="stable")]
         models = self.models(Rows.of(design, rows, columns), count)
         return Fitted(columns, selected, models, design.y.mean(), design.y.std())
 

@@ -22,8 +22,7 @@ _REACH = 2000  # cells on each side of the origin; five such coordinates fit in 
 
 
 def evenly_spaced(n: int, most: int) -> Array:
-    """At most `most` positions, which is even. They are the same counted from either end, as the rows of a
-    design are sorted by outcome and negating the outcome must change nothing."""
+    """At most `most` positions, which is even. They are the same counted from either end."""
     if n <= most:
         return np.arange(n)
     lower = (2 * np.arange(most // 2) + 1) * n // (2 * most)

@@ -6,11 +6,15 @@ from dataclasses import dataclass
 import numpy as np
 
 from causalhd.arrays import Array
-from causalhd.learners.crossfit import Split
+from causalhd.learners.crossfit import Nuisance, Split
 from causalhd.learners.plug_in import PlugIn, plug_in_lasso
 from causalhd.learners.refit import Fit, projection_on, refit
 from causalhd.learners.union import capped_union
 from causalhd.scores.cross_fitted import ArmModels
+from causalhd.solvers import passes
+from causalhd.solvers.sample import Sample
+
+_HANDFUL = 10  # rows, which all fall in one arm once in 500 times if the arms are equal
 
 
 @dataclass(frozen=True, eq=False)
@@ -32,8 +36,22 @@ class OnSharedControls:
 
         union = capped_union(select, self.rule, self.kept, np.bincount(self.models.arms.arm[whole.rows]).min())
         union = np.flatnonzero(np.isin(self.positions, self.positions[union]))
-        fits = [refit(sample, own.y, union, own.binary) for sample, own in zip(samples, nuisances)]
+        fits = [
+            refit(sample, own.y, _without_rare(sample, own, union, self.kept), own.binary)
+            for sample, own in zip(samples, nuisances)
+        ]
         return np.column_stack([fit.fitted[split.held] for fit in fits])
+
+
+def _without_rare(sample: Sample, nuisance: Nuisance, columns: Array, kept: Array) -> Array:
+    """A logit gives a chance of 0 or 1 to a level that a handful of rows share, which a held-out row then belies."""
+    if not nuisance.binary:
+        return columns
+    values = passes.gather(sample.x, columns, sample.rows)
+    commonest = np.maximum(
+        (values == values.min(axis=1)[:, None]).sum(1), (values == values.max(axis=1)[:, None]).sum(1)
+    )
+    return columns[kept[columns] | (sample.n - commonest >= _HANDFUL)]
 
 
 @dataclass(frozen=True, eq=False)

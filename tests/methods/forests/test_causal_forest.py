@@ -155,13 +155,16 @@ def test_equalized_clusters_are_weights_of_one_over_their_size():
 
 
 def test_a_known_propensity_is_d_hat():
-    assert fit(propensity=0.5, top_up=False).params.d == fit(d_hat=0.5, top_up=False).params.d
+    assert fit(propensity=0.5, top_up=False).params.d == pytest.approx(fit(d_hat=0.5, top_up=False).params.d, rel=1e-12)
 
 
 def test_tuning_smooths_a_constant_effect_and_keeps_what_was_set():
-    data = chd.datasets.simulate("forest_confounding", 500, 4)
-    plain, tuned = (fit("y ~ d | .", data, tune=tune, alpha=0.1) for tune in (False, True))
-    assert tuned.predict().std() < 0.7 * plain.predict().std()
+    ratios = []
+    for seed in range(7):  # out-of-bag error is noisy, and in one sample tuning may go either way
+        data = chd.datasets.simulate("forest_confounding", 500, 4, seed=seed)
+        plain, tuned = (fit("y ~ d | .", data, tune=tune, alpha=0.1) for tune in (False, True))
+        ratios.append(tuned.predict().std() / plain.predict().std())
+    assert np.exp(np.log(ratios).mean()) < 0.7
     assert tuned.details["settings"]["alpha"] == 0.1
 
 

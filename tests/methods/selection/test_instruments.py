@@ -63,7 +63,8 @@ def test_several_instruments_give_two_stage_least_squares_and_its_f(published):
 
 @pytest.mark.parametrize("method", ["lasso_aipw", "dml"])
 def test_the_pension_late_agrees_with_doubleml(method):
-    result = chd.fit(PENSION, chd.datasets.load("pension"), method)
+    repeats = {"repeats": 5} if method == "dml" else {}  # as the peer was run
+    result = chd.fit(PENSION, chd.datasets.load("pension"), method, **repeats)
     assert result.estimand == "late"
     assert result.params.iloc[0] == pytest.approx(12.36, abs=0.4)
     assert result.bse.iloc[0] == pytest.approx(2.11, rel=0.12)
