@@ -2,7 +2,7 @@
 
 from causalhd import datasets
 from causalhd.api import fit
-from causalhd.catalogue import methods  # it has loaded the folder of that name, so the function wins
+from causalhd.catalogue import methods
 from causalhd.design import Design
 from causalhd.errors import CausalError
 from causalhd.generalized import moment_forest, quantile_forest, regression_forest

@@ -6,18 +6,11 @@ from typing import Any
 import pandas as pd
 
 from causalhd.errors import CausalError, closest, listing, nearest
-from causalhd.methods import load
+from causalhd.estimators import load_methods
 from causalhd.registry import REGISTRY, Method
 from causalhd.synonyms import method_pointer
 
 _MISTYPED = 0.75  # of its letters, a misspelt name shares this much with the right one
-
-
-def load_methods() -> None:
-    """Methods register themselves on import, which waits for the first call."""
-    import causalhd.auto  # noqa: F401
-
-    load()
 
 
 def find_method(name: object) -> Method:

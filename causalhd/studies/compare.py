@@ -6,10 +6,11 @@ from dataclasses import replace
 from typing import Any
 
 from causalhd.call import Call
-from causalhd.catalogue import find_method, load_methods
+from causalhd.catalogue import find_method
 from causalhd.design import Design
 from causalhd.design.table import Table
 from causalhd.errors import CausalError
+from causalhd.estimators import load_methods
 from causalhd.parallel import parallel_map, workers
 from causalhd.registry import REGISTRY
 from causalhd.results import Results

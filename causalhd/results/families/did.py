@@ -9,10 +9,10 @@ import pandas as pd
 from causalhd.arrays import Array
 from causalhd.design import Design
 from causalhd.errors import CausalError, counted
+from causalhd.estimators.did.aggregation import GroupTime
 from causalhd.inference import Estimate
 from causalhd.inference.variance import Sampling
-from causalhd.methods.panels.aggregation import GroupTime
-from causalhd.methods.panels.periods import period_name
+from causalhd.panel.periods import period_name
 from causalhd.results.effects import Effects, WaldTest
 from causalhd.results.report import Block
 from causalhd.results.results import Results, Run

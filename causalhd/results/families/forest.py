@@ -11,10 +11,10 @@ import pandas as pd
 from causalhd.arrays import Array
 from causalhd.design.sizes import require_enough
 from causalhd.errors import CausalError, listing, nearest, require_between
+from causalhd.estimators.forests.conditional import EffectForest
 from causalhd.forest.forest import Points
 from causalhd.inference.estimate import Estimate, side_by_side
 from causalhd.inference.variance import Sampling
-from causalhd.methods.forests.conditional import EffectForest
 from causalhd.parallel import generator, workers
 from causalhd.results.conditional import ConditionalResults
 from causalhd.results.effects import Effects

@@ -8,10 +8,10 @@ import pandas as pd
 from causalhd.arrays import Array
 from causalhd.design import Design
 from causalhd.errors import CausalError
+from causalhd.estimators.one_unit.intervals import Inference, counterfactuals
+from causalhd.estimators.one_unit.study import Model, Study
 from causalhd.inference import Estimate
-from causalhd.methods.panels.intervals import Inference, counterfactuals
-from causalhd.methods.panels.one_unit import Model, Study
-from causalhd.methods.panels.periods import period_name
+from causalhd.panel.periods import period_name
 from causalhd.parallel import parallel_map, workers
 from causalhd.results.report import Block, number, summarise
 from causalhd.results.results import Results, Run

@@ -1,0 +1,91 @@
+"""From the terms found to the mean of each arm: exact weights, topped up, and applied to a response."""
+
+from dataclasses import dataclass
+
+import numpy as np
+
+from causalhd.arrays import Array
+from causalhd.estimators.auto.models import Terms
+from causalhd.inference.estimate import Estimate
+from causalhd.learners.search.columns import TermSample
+from causalhd.learners.search.terms import Term, raw
+from causalhd.overlap import propensities
+from causalhd.scores.checks import require_room
+from causalhd.scores.doubly_robust import riesz
+from causalhd.scores.propensity import Arms, inverse_probability
+from causalhd.scores.top_up import top_up
+from causalhd.solvers.losses import expit
+from causalhd.solvers.projection import Projection
+
+MOST_GROWTH = 1.05  # of the weights' length in the top-up
+
+
+@dataclass(frozen=True)
+class ArmMeans:
+    """Each arm's mean of some responses, as `weights.T @ response`."""
+
+    means: list[Estimate]
+    weights: Array  # n x arms
+    probability: Array
+    inverse: Array
+    notes: list[str]
+
+
+def arm_means(terms: Terms, arms: Arms, responses: list[Array], clip: float | None, top_up: bool = False) -> ArmMeans:
+    """Inverse probability weights, made exact for one regression that serves all arms."""
+    design, columns, target = terms.models.design, terms.models.columns, arms.target_shares
+    probability = _probabilities(terms)
+    weighting = inverse_probability(arms, probability, clip)
+    regressors = [*terms.models.arm_terms, *terms.modifiers, *terms.controls]
+    projection, applies = columns.projection(regressors), _applies(terms, regressors, arms)
+    require_room(design, projection.rank, design.n, "the sample")
+    inverse, bare = arms.normalised(weighting.weights), columns.without_arms(regressors)
+    wanted = columns.totals(bare, target) * applies
+    weights = np.column_stack([projection.weights_for(inverse * (arms.arm == k), own) for k, own in enumerate(wanted)])
+    weights = _topped_up(terms, arms, projection, weights) if top_up else weights
+    means = []
+    for y in responses:
+        intercept, slopes = projection.coefficients(y)
+        fitted = intercept + columns.combine(bare, (applies * slopes).T)
+        deleted = projection.deleted(projection.residual(y), design.clusters)
+        influence = design.n * (weights * deleted[:, None] + arms.deleted_shares[:, None] * (fitted - target @ fitted))
+        parts = riesz(arms, y, dict(enumerate(fitted.T)), probability[:, 1], clip) if arms.count == 2 else None
+        levels = y.mean() + (y - y.mean()) @ weights
+        means.append(Estimate(levels, influence, slope=design.n * target, jackknifed=True, riesz=parts))
+    return ArmMeans(means, weights, probability, inverse, weighting.notes)
+
+
+def _topped_up(terms: Terms, arms: Arms, projection: Projection, weights: Array) -> Array:
+    """Each arm against the average arm, which leaves the contrasts free of the reference arm."""
+    columns, common = terms.models.columns, weights.mean(axis=1, keepdims=True)
+    pool = [*raw(range(columns.p)), *terms.near_misses()]
+    sample, applies = TermSample(columns, pool), _applies(terms, pool, arms)
+    own = (weights - common)[:, : 1 if arms.count == 2 else None]  # of two, one mirrors the other
+    wanted = columns.totals(columns.without_arms(pool), arms.target_shares) * (applies - applies.mean(axis=0))
+    imbalance = (columns.totals(pool, own) - wanted[: own.shape[1]]) * sample.unit
+    moved = [_shortened(w, top_up(sample, [projection], w, gap)) for w, gap in zip(own.T, imbalance)]
+    return common + np.column_stack(moved if len(moved) > 1 else [moved[0], -moved[0]])
+
+
+def _applies(terms: Terms, varying: list[Term], arms: Arms) -> Array:
+    indicated, columns = terms.models.indicated, terms.models.columns
+    return np.array(
+        [columns.applies_in(varying, indicated.index(k) if k in indicated else -1) for k in range(arms.count)]
+    )
+
+
+def _probabilities(terms: Terms) -> Array:
+    design, indicated = terms.models.design, terms.models.indicated
+    if design.propensity is not None:
+        return propensities(design)
+    chances = [expit(search.index(terms.shared)) for search in terms.models.assignments]
+    if len(chances) == 1:
+        return np.column_stack([1 - chances[0], chances[0]][:: 1 if indicated[0] else -1])
+    return (np.column_stack(chances) / np.sum(chances, axis=0)[:, None])[:, np.argsort(indicated)]
+
+
+def _shortened(before: Array, after: Array) -> Array:
+    """As far from `before` towards `after` as `MOST_GROWTH` allows."""
+    step = after - before
+    a, b, room = step @ step, step @ before, (MOST_GROWTH**2 - 1) * (before @ before)
+    return before + step * min(1, (np.sqrt(b * b + a * room) - b) / a) if a > 0 else before

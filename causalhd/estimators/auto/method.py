@@ -1,0 +1,151 @@
+"""The recipe of `auto`."""
+
+from dataclasses import replace
+from typing import Any
+
+import numpy as np
+
+from causalhd.design import Design
+from causalhd.design.columns import standardise
+from causalhd.errors import CausalError
+from causalhd.estimators import load_methods
+from causalhd.estimators.auto.arm_means import arm_means
+from causalhd.estimators.auto.models import Models, Terms
+from causalhd.estimators.auto.naming import describe
+from causalhd.inference import Estimate
+from causalhd.inference.variance import Sampling
+from causalhd.learners.completion import Choice
+from causalhd.learners.search.terms import Term, raw
+from causalhd.limits import require_memory
+from causalhd.overlap.determined import crossed_controls, refuse_negative_weights
+from causalhd.registry import REGISTRY, register
+from causalhd.scores.doubly_robust import contrasts
+from causalhd.scores.instrument import instrumented
+from causalhd.scores.propensity import Arms
+from causalhd.scores.reporting import with_selection
+
+
+@register(
+    "auto",
+    title="Automatic adjustment for the controls",
+    estimands=("ate", "att", "atc", "late", "latt", "coefficient"),
+    treatments=("binary", "categorical", "continuous", "several"),
+    supports=("cluster", "weights", "keep", "absorb", "propensity"),
+    instrument="optional",
+    selects=True,
+    use_when="You have no reason to choose another: it adapts to linear and to nonlinear confounding.",
+    citation="This package; the search is after Friedman (1991)",
+)
+def auto(design: Design, *, estimand: str, clip: float | None = None, small_sample: bool = True) -> Estimate:
+    """The lasso method that suits the formula; and if the data show steps, bends or interactions, those too.
+
+    Args:
+        clip: The least probability that a weight divides by.
+        small_sample: False gives clusters the plain sandwich.
+    """
+    by_arm = estimand != "coefficient"
+    if not by_arm and (clip is not None or design.propensity is not None):
+        raise CausalError("clip= and propensity= play no part in a coefficient. Leave them out.")
+    refuse_negative_weights(design)
+    load_methods()  # a worker that was sent this function has loaded no other method
+    name = _linear_method(design, by_arm)
+    options: dict[str, Any] = {"small_sample": small_sample, "winsorize": False} | ({"clip": clip} if by_arm else {})
+    linear = REGISTRY[name].run(design, estimand, 0, options)
+    if design.p == 0:
+        return linear
+    if crossed_controls(design):  # the search would find that product, and leave nothing to compare
+        return linear
+    if design.absorbed.rank:  # a step in a demeaned column is not the demeaned step
+        return linear.described([f"With absorb= the controls enter as the formula gives them, and this is {name}."])
+
+    if "instruments" in linear.details and linear.weak is None:
+        # Chosen again after every change of the controls, they would make the estimate jump.
+        design, options = _with_instruments(design, linear.details["instruments"]), options | {"select": "controls"}
+    chosen = np.flatnonzero(np.isin(design.names, linear.details["lasso_columns"]) | design.kept)
+    models = Models.of(design, chosen, by_arm, linear.params[0])
+    terms = models.search() if models.look_nonlinear() else None
+    if terms is None or terms.are_lines_in(np.flatnonzero(np.isin(design.names, linear.details["columns"]))):
+        return linear.described([f"No step, bend or interaction was found, so this is {name}."], terms={})
+
+    if by_arm:
+        estimate = _from_arm_means(terms, estimand, clip, small_sample)
+    else:
+        estimate = REGISTRY[name].run(_expanded(terms, terms.near_misses()), estimand, 0, options)
+        plain = REGISTRY[name].run(_expanded(terms.pruned(), []), estimand, 0, options | {"top_up": False})
+        details = {k: v for k, v in estimate.details.items() if k not in ("selected", "columns", "lasso_columns")}
+        estimate = _extrapolated(replace(estimate, notes=(), details=details), plain)
+    estimate = _beside(estimate, linear, name, Sampling(design.weights, design.clusters, small_sample))
+    if "instruments" in linear.details:
+        estimate = estimate.described(instruments=estimate.details.get("instruments", linear.details["instruments"]))
+    notes, found = describe(terms)
+    facts = {"Terms found": f"{len({term for own in found.values() for term in own}):,}"}
+    return with_selection(estimate, design, Choice(chosen, chosen)).described(notes, facts, terms=found)
+
+
+def _linear_method(design: Design, by_arm: bool) -> str:
+    if by_arm:
+        return "lasso_aipw" if design.treatment.kind == "binary" else "farrell"
+    return "lasso_iv" if design.instrument else "double_selection"
+
+
+def _with_instruments(design: Design, labels: list[str]) -> Design:
+    part = design.assignment
+    columns = part.columns[:, [part.labels.index(label) for label in labels]]
+    return replace(design, instrument=replace(part, columns=columns, labels=tuple(labels)))
+
+
+def _beside(estimate: Estimate, linear: Estimate, name: str, sampling: Sampling) -> Estimate:
+    """Show the linear estimate too, and point it out if the terms found move it by more than half its error."""
+    value, error = linear.params[0], np.sqrt(sampling.covariance(linear)[0, 0])
+    estimate = estimate.described(linear_estimate=float(value), linear_std_error=float(error))
+    if abs(estimate.params[0] - value) <= error / 2:
+        return estimate
+    note = f"Without the terms found, as {name}, the estimate is {value:.4g} (standard error {error:.3g})."
+    return estimate.described([note], {"If linear": f"{value:.4g}"})
+
+
+def _extrapolated(estimate: Estimate, without_weak_terms: Estimate) -> Estimate:
+    """Allow for the terms that are too weak to be found.
+
+    They move the estimate the same way as the weakest that were found: not at all if the true function
+    has few terms, and about as far again if it is smooth. So go half way, and count that half as error.
+    """
+    assert estimate.influence is not None
+    shift, scatter = estimate.params - without_weak_terms.params, estimate.influence - without_weak_terms.influence
+    return replace(
+        estimate, params=estimate.params + shift / 2, influence=estimate.influence + scatter / 2, shift=shift
+    )
+
+
+def _from_arm_means(terms: Terms, estimand: str, clip: float | None, small_sample: bool) -> Estimate:
+    design = terms.models.design
+    arms = Arms.of(design, estimand)
+    responses = [design.y, design.d] if design.instrument else [design.y]
+    plain, fit = arm_means(terms.pruned(), arms, responses, clip), arm_means(terms, arms, responses, clip, top_up=True)
+    effect, *first_stage = (contrasts(_extrapolated(*pair)) for pair in zip(fit.means, plain.means))
+    if design.instrument:
+        effect = instrumented(effect, first_stage[0], Sampling(design.weights, design.clusters, small_sample))
+    used = fit.weights + (fit.weights - plain.weights) / 2
+    own = used[np.arange(design.n), arms.arm]
+    final = own - (used.sum(axis=1) - own) / (arms.count - 1)
+    known = {"propensity": design.on_index(fit.probability[:, 1])} if arms.count == 2 else {}
+    return replace(effect, weights=fit.inverse, final_weights=final).described(fit.notes, **known)
+
+
+def _expanded(terms: Terms, candidates: list[Term]) -> Design:
+    """The design with what was found as kept controls, and `candidates` as further ones to choose from."""
+    design, columns = terms.models.design, terms.models.columns
+    kept = columns.projection(terms.controls).basis[:, 1:]
+    every = [*[()] * kept.shape[1], *raw(np.delete(np.arange(design.p), terms.models.linear)), *candidates]
+    require_memory(8 * design.n * len(every), "The terms that auto tries", "Use method='dml' with learner='splines'.")
+    x = columns.matrix(every)
+    x[:, : kept.shape[1]] = kept
+    standardise(x, design.weights)
+    names = ["a term found"] * kept.shape[1] + np.delete(design.names, terms.models.linear).tolist()
+    return replace(
+        design,
+        x=x,
+        names=(*names, *["a term tried"] * len(candidates)),
+        kept=np.arange(x.shape[1]) < kept.shape[1],
+        controls=replace(design.controls.at(np.zeros(x.shape[1], np.intp)), of_factors=np.zeros(x.shape[1], bool)),
+    )

@@ -1,0 +1,1 @@
+"""Difference in differences: several units start treatment, at once or in turn."""

@@ -1,0 +1,63 @@
+"""Which models `did` fits to the controls."""
+
+from typing import Any
+
+from causalhd.design import Design
+from causalhd.errors import CausalError, counted, listing, require_between
+from causalhd.estimators.did.cohorts import Plan
+from causalhd.learners.crossfit import Learner
+from causalhd.learners.named import FixedLasso, find_learner
+from causalhd.panel.panel import Panel, without_controls
+
+UNITS_PER_CONTROL = 5  # in the smaller group of every cell, for unpenalised models
+LEAST_CROSS_FITTED = 10
+
+
+def choose_models(design: Design, panel: Panel, plan: Plan, nuisance: str, tuned: list[str]) -> str:
+    if tuned and (design.p == 0 or nuisance in ("parametric", "calibrated")):
+        remedy = "use nuisance='crossfit'" if design.p else "add controls"
+        raise CausalError(
+            f"{listing(f'{name}=' for name in tuned)} is for cross-fitting. Leave it out, or {remedy}.",
+            dict.fromkeys(tuned),
+        )
+    if design.p == 0:
+        return "none"
+    smallest = min(plan.contrasts, key=lambda contrast: min(contrast.sizes))
+    size = min(smallest.sizes)
+    if nuisance == "auto":
+        nuisance = "crossfit" if tuned or UNITS_PER_CONTROL * design.p > size else "parametric"
+    if nuisance == "crossfit" and size < LEAST_CROSS_FITTED:
+        raise CausalError(
+            f"Cohort {panel.period(smallest.cells[0].cohort)} has a cell with {smallest.sizes[1]:,} treated and "
+            f"{smallest.sizes[0]:,} comparison units. That is too few to adjust for {counted(design.p, 'control')} "
+            f"directly, and cross-fitting needs {LEAST_CROSS_FITTED} of each. Use fewer controls, or none, or drop "
+            "the small cohorts.",
+            {"nuisance": "parametric", **dict.fromkeys(tuned)},
+            {"nuisance": None, **dict.fromkeys(tuned), **without_controls(design)},
+        )
+    return nuisance
+
+
+def learners_for(design: Design, tuning: dict[str, Any]) -> tuple[Learner, Learner]:
+    """For the outcome and for the propensity. `learner` serves whichever has no option of its own."""
+    learners, is_used = list[Learner](), tuning["learner"] is None
+    for role in ("outcome", "propensity"):
+        own, penalty = tuning[f"{role}_learner"], tuning[f"{role}_penalty"]
+        option = "learner" if own is None else f"{role}_learner"
+        choice, is_used = "lasso" if tuning[option] is None else tuning[option], is_used or own is None
+        if penalty is None:
+            learners.append(
+                find_learner(choice, option, kept=design.kept, controls=design.controls, propensity=role != "outcome")
+            )
+            continue
+        require_between(f"{role}_penalty", penalty, 0)
+        if not (isinstance(choice, str) and choice == "lasso"):
+            raise CausalError(
+                f"{role}_penalty= is for the lasso. Give it or {option}=, not both.", {f"{role}_penalty": None}
+            )
+        learners.append(FixedLasso(penalty, design.kept))
+    if not is_used:
+        raise CausalError(
+            "outcome_learner= and propensity_learner= leave nothing for learner=. Leave it out.", {"learner": None}
+        )
+    return learners[0], learners[1]

@@ -1,0 +1,65 @@
+"""Folds of units, drawn so that they depend on the data and not on labels or row order."""
+
+import numpy as np
+import pandas as pd
+
+from causalhd.arrays import Array
+from causalhd.design import Design
+from causalhd.design.order import by_first_row
+from causalhd.errors import CausalError, require_count
+from causalhd.estimators.did.cohorts import Plan
+from causalhd.learners.folds import draw_folds
+from causalhd.panel.panel import Panel
+from causalhd.parallel import generator
+from causalhd.solvers.sample import Sample
+
+FOLDS = 5
+MOST_REPEATS = 10
+REPEATED_UNITS = 1_200  # units times extra splits: the luck of one split fades as units grow
+
+
+def unit_partitions(
+    design: Design,
+    panel: Panel,
+    plan: Plan,
+    clusters: Array | None,
+    folds: int | pd.Series | None,
+    repeats: int | None,
+    seed: int,
+) -> list[Array]:
+    """For each repeat, every unit's fold. Cohorts are dealt evenly, and clusters stay whole."""
+    if isinstance(folds, pd.Series):
+        if repeats not in (None, 1):
+            raise CausalError(
+                "folds= gives one split, so there is nothing to repeat. Leave repeats= out.", {"repeats": None}
+            )
+        given = panel.per_unit(design, pd.factorize(folds)[0], "folds")
+        if clusters is not None and len(set(zip(clusters, given))) > len(set(clusters)):
+            raise CausalError(
+                "folds= splits a cluster. Give each cluster one fold, or let folds= be a number.", {"folds": None}
+            )
+        return [given]
+    if repeats is None:
+        repeats = min(1 + round(REPEATED_UNITS / int(plan.used.sum())), MOST_REPEATS)
+    require_count("repeats", repeats)
+    order = np.flatnonzero(plan.used)[np.lexsort(_contents(design, panel, plan, clusters)[:, plan.used])]
+    sample = Sample(np.empty((len(order), 0)), None, None if clusters is None else by_first_row(clusters[order]))
+    partitions = np.zeros((repeats, len(panel.units)), dtype=np.intp)
+    for repeat, partition in enumerate(partitions):
+        count = FOLDS if folds is None else folds
+        partition[order] = draw_folds(sample, count, generator(seed, repeat), plan.cohort[order])
+    return list(partitions)
+
+
+def _contents(design: Design, panel: Panel, plan: Plan, clusters: Array | None) -> Array:
+    """Keys that tell units apart, the most significant last: cohort, outcomes, controls, then their cluster's."""
+    seen, mixture = panel.rows >= 0, np.zeros(design.n)
+    rng = generator(0)
+    for column, coefficient in zip(design.x.T, rng.uniform(1, 2, design.p)):
+        mixture += coefficient * column
+    keys = np.vstack([np.where(seen, mixture[panel.rows], np.nan), panel.y, plan.cohort])
+    if clusters is None:
+        return keys
+    standard = (design.y - design.y.mean()) / design.y.std()
+    content = np.bincount(clusters[panel.unit_of], mixture + standard + np.e * design.d + np.pi)
+    return np.vstack([np.round(content, 6)[clusters], keys])

@@ -1,0 +1,136 @@
+"""Average effects from a forest's out-of-bag predictions: always a doubly robust score, never their plain mean.
+
+With `top_up`, the residuals are also regressed on the controls that the plug-in lasso selects and the
+weights are topped up, as in `lasso_aipw`. Out-of-bag fits are shrunken, and with many controls the
+product of their errors is otherwise not small.
+"""
+
+from collections.abc import Iterator
+from dataclasses import dataclass, replace
+from functools import cached_property
+
+import numpy as np
+
+from causalhd.arrays import Array
+from causalhd.design import Design
+from causalhd.estimators.forests.centering import Centred
+from causalhd.inference import Estimate
+from causalhd.inference.variance import Sampling
+from causalhd.learners.completion import Choice
+from causalhd.learners.plug_in import PlugIn, plug_in_lasso
+from causalhd.learners.refit import Fit
+from causalhd.learners.samples import whole_sample
+from causalhd.learners.union import capped_union, response_lassos, union_of_controls
+from causalhd.scores.augmented import augmented, outcome_models
+from causalhd.scores.doubly_robust import doubly_robust, riesz
+from causalhd.scores.instrument import instrumented
+from causalhd.scores.linear import coefficients, regress
+from causalhd.scores.propensity import Arms, inverse_probability
+
+_COMFORTABLE = 0.05  # a propensity below it deserves a note
+
+
+@dataclass(frozen=True, eq=False)
+class Averages:
+    design: Design
+    centred: Centred
+    clip: float | None
+    top_up: bool
+    small_sample: bool
+
+    @cached_property
+    def propensity(self) -> Array:
+        """n x arms."""
+        others = self.design.assignment.columns - self.centred.z
+        return np.column_stack([1 - others.sum(axis=1), others])
+
+    @cached_property
+    def _selected(self) -> Array:
+        design, rule, part = self.design, PlugIn(), self.design.assignment
+        if not self.top_up:
+            return np.empty(0, dtype=np.intp)
+        if part.levels:
+            return union_of_controls(design, rule).columns
+        sample = whole_sample(design)
+        roles = [design.d, part.columns[:, 0]][: 1 + bool(design.instrument)]
+
+        def select(rule: PlugIn) -> Iterator[Fit]:
+            yield from response_lassos(sample, [], design.events, None, rule, design.kept)
+            yield from (plug_in_lasso(sample, values, rule, kept=design.kept) for values in roles)
+
+        return Choice.of(design, capped_union(select, rule, design.kept, sample.n)).columns
+
+    def by_arm(self, estimand: str, y: Array, centred: Array, effects: Array) -> Estimate:
+        """The assignment's effects on `y`, from its conditional `effects` and the `centred` y."""
+        design, arms = self.design, Arms.of(self.design, estimand)
+        baseline = y - centred - (self.propensity[:, 1:] * effects).sum(axis=1)
+        means = np.column_stack([baseline, baseline[:, None] + effects])
+        fitted, residual = dict(enumerate(means.T)), y - means[np.arange(design.n), arms.arm]
+        weighting = inverse_probability(arms, self.propensity, self.clip)
+        weights = weighting.weights if arms.target is None and not self.top_up else arms.normalised(weighting.weights)
+        if self.top_up:
+            models = outcome_models(design, arms, self._selected, y=residual)
+            fitted = {k: fitted[k] + models.fitted[k] for k in fitted}
+            estimate = augmented(design, arms, replace(models, y=y, fitted=fitted), weights, top_up=True)
+        else:
+            estimate = self._as_grf(doubly_robust(arms, y, fitted, weights), arms, weights * residual)
+        if arms.count == 2:
+            estimate = replace(estimate, riesz=riesz(arms, y, fitted, self.propensity[:, 1], self.clip))
+        return estimate.described(weighting.notes + self._overlap_notes(arms))
+
+    def _as_grf(self, estimate: Estimate, arms: Arms, weighted_residual: Array) -> Estimate:
+        """With a factor n / (n - 1); and in one arm's population, no covariance of effects and residuals."""
+        n, influence = self.design.n, estimate.influence
+        assert influence is not None
+        if self.design.clusters is not None:
+            return estimate
+        if arms.target is None or arms.count > 2:
+            return replace(estimate, covariance=influence.T @ influence / (n * (n - 1)))
+        noise = (2 * arms.arm - 1) * weighted_residual
+        effects = influence[:, 0] / n - noise
+        effects -= arms.target_shares * effects.sum()
+        return replace(estimate, covariance=effects @ effects + noise @ noise * n / (n - 1))
+
+    def _overlap_notes(self, arms: Arms) -> list[str]:
+        least = self.propensity[:, arms.modelled].min()
+        if arms.known or arms.count > 2 or least >= _COMFORTABLE or self.design.instrument:
+            return []
+        return [
+            f"Some rows have a chance of only {least:.3f} of being in an arm. estimand='overlap' leans on them less."
+        ]
+
+    def for_compliers(self, on_y: Array, on_d: Array) -> Estimate:
+        """The ratio of the instrument's average effects, from its conditional ones."""
+        design, centred = self.design, self.centred
+        reduced_form = self.by_arm("late", design.y, centred.y, on_y)
+        first_stage = self.by_arm("late", design.d, centred.d[:, 0], on_d)
+        ratio = instrumented(reduced_form, first_stage, self._sampling)
+        return replace(ratio, weights=reduced_form.weights, notes=reduced_form.notes)
+
+    def coefficient(self) -> Estimate:
+        """The slope of residual on residual: effects weighted by the variance of the treatment, or its first stage."""
+        weights, centred = self.design.weights, self.centred
+        reduced_form = self._slope(centred.y, weights)
+        if self.design.instrument is None:
+            return reduced_form
+        return instrumented(reduced_form, self._slope(centred.d[:, 0], weights), self._sampling)
+
+    def average_slope(self, effects: Array, variance: Array) -> Estimate:
+        """The mean slope in a continuous treatment, whose `variance` given the controls weights the residuals."""
+        weights, tau = self.design.weights, effects[:, 0]
+        correction = self._slope(self.centred.residual(effects), weights / variance / np.mean(weights / variance))
+        assert correction.influence is not None
+        mean = np.mean(weights * tau)
+        influence = correction.influence[:, 0] + weights * (tau - mean)
+        return replace(correction, params=mean + correction.params, influence=influence, slope=weights, riesz=None)
+
+    def _slope(self, response: Array, weights: Array) -> Estimate:
+        design = replace(self.design, y=response, weights=weights)
+        fit = regress(design, self.centred.z, self._selected)
+        return coefficients(
+            design, fit, "hc3" if self.small_sample or design.clusters is None else "hc1", top_up=self.top_up
+        )
+
+    @property
+    def _sampling(self) -> Sampling:
+        return Sampling(self.design.weights, self.design.clusters, self.small_sample)

@@ -1,0 +1,1 @@
+"""One treated unit, whose path without treatment is predicted from the others."""

@@ -1,0 +1,45 @@
+"""One set of indices for the treatment and both potential outcomes."""
+
+from causalhd.design import Design
+from causalhd.estimators.sdr.effects import Estimator, index_effect
+from causalhd.estimators.sdr.fitted import Reduction
+from causalhd.estimators.sdr.mave import Tuning
+from causalhd.inference import Estimate
+from causalhd.registry import register
+
+
+@register(
+    "joint_sdr",
+    title="Joint dimension reduction",
+    estimands=("ate", "att", "atc"),
+    supports=("cluster", "keep", "propensity"),
+    published={"estimator": "imputation"},
+    use_when="Few controls, which act through a few sums in unknown ways, and one set of indices to plot.",
+    citation="after Huang and Chan (2017)",
+)
+def joint_sdr(
+    design: Design,
+    *,
+    estimand: str,
+    seed: int,
+    dim: int | None = None,
+    max_dim: int | None = None,
+    bandwidth: float | None = None,
+    folds: int = 1,
+    clip: float | None = None,
+    estimator: Estimator = "augmented",
+    draws: int | None = None,
+) -> Estimate:
+    """Find indices that carry the propensity and each arm's distribution of the outcome, and smooth on them.
+
+    Args:
+        dim: The number of indices; by default chosen by cross-validation.
+        max_dim: The most indices that are tried; 3 by default.
+        bandwidth: Of the kernel, in standard deviations of an index; by default chosen by cross-validation.
+        folds: With more than one, every step is cross-fitted. With one, only the smoother leaves a row out.
+        clip: The least probability that a weight divides by.
+        estimator: The "augmented" (doubly robust) score, or the paper's "imputation" with a bootstrap error.
+        draws: Bootstrap samples for "imputation"; 200 by default.
+    """
+    reduction = Reduction(Tuning(dim, max_dim, bandwidth), shared=True)
+    return index_effect(design, estimand, seed, reduction, folds=folds, clip=clip, estimator=estimator, draws=draws)[0]

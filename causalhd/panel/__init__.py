@@ -1,0 +1,1 @@
+"""Rows of units in periods, read into a table of the two."""
