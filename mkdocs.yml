@@ -28,6 +28,7 @@ nav:
       - choosing.md
       - formulas.md
       - results.md
+      - saving.md
       - inputs.md
       - coming-from.md
       - parallel.md

@@ -10,6 +10,7 @@ from causalhd.inference import Estimate
 from causalhd.registry import register
 from causalhd.results import Results
 from causalhd.results.comparison import Comparison
+from causalhd.storage import load
 from causalhd.studies.compare import compare
 from causalhd.studies.monte_carlo import monte_carlo
 from causalhd.studies.placebo import placebo_study
@@ -24,6 +25,7 @@ __all__ = [
     "compare",
     "datasets",
     "fit",
+    "load",
     "methods",
     "moment_forest",
     "monte_carlo",

@@ -16,10 +16,11 @@ from causalhd.learners.pointwise import pointwise
 from causalhd.learners.samples import whole_sample
 from causalhd.parallel import workers
 from causalhd.results.prediction import Prediction, importance_by_term
+from causalhd.storage import Stored
 
 
 @dataclass(frozen=True, eq=False, repr=False)
-class FittedForest:
+class FittedForest(Stored):
     """A forest's estimate of something at any value of the covariates.
 
     Without `newdata`, each verb is for the rows of the fit, out of bag, and a row that was left out has NaN.

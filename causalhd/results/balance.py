@@ -13,13 +13,14 @@ from causalhd.inference.variance import critical_value
 from causalhd.overlap import effective_sizes
 from causalhd.scores.propensity import Arms
 from causalhd.solvers import passes
+from causalhd.storage import Stored
 
 _SHOWN = "{:z.3f}".format
 _LARGE = 0.25  # standardised difference: the usual limit for trusting a regression to adjust (Rubin 2001)
 _GROSS = 0.5  # noted even where chance could give it
 
 
-class Balance(pd.DataFrame):
+class Balance(pd.DataFrame, Stored):
     """A row for each control. With several arms, the columns that compare two have a second level.
 
     The columns are:

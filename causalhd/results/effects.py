@@ -15,13 +15,14 @@ from causalhd.inference import Estimate, joint
 from causalhd.inference.sup_score import SupScore
 from causalhd.inference.variance import Sampling, critical_value, two_sided_p, wald
 from causalhd.results.report import Block, Shown, number, statistic, summarise
+from causalhd.storage import Stored
 
 if TYPE_CHECKING:
     from causalhd.results.summary import Summary
 
 
 @dataclass(frozen=True)
-class WaldTest:
+class WaldTest(Stored):
     """A joint test of `df` restrictions. It prints the statistic that its p-value comes from.
 
     Attributes:

@@ -10,6 +10,7 @@ from causalhd.arrays import Array
 from causalhd.errors import counted
 from causalhd.inference.variance import critical_value
 from causalhd.learners.pointwise import Pointwise
+from causalhd.storage import Stored
 
 
 def clipped_notes(count: int, most: float) -> list[str]:
@@ -18,7 +19,7 @@ def clipped_notes(count: int, most: float) -> list[str]:
     return [note] if count else []
 
 
-class Prediction:
+class Prediction(Stored):
     """Pointwise estimates and intervals. An interval is centred on `predicted_mean - bias`.
 
     With several effects or targets, each has its own column or columns, under its name.

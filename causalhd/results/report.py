@@ -5,6 +5,8 @@ from collections.abc import Sequence
 from dataclasses import dataclass
 from typing import TYPE_CHECKING
 
+from causalhd.storage import Stored
+
 if TYPE_CHECKING:
     from causalhd.results.summary import Summary
 
@@ -17,7 +19,7 @@ class Block:
     rows: Sequence[Sequence[str]]
 
 
-class Shown:
+class Shown(Stored):
     """Whatever has a `summary` shows it at a prompt and in a notebook."""
 
     def summary(self) -> "Summary":

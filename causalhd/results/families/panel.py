@@ -15,10 +15,11 @@ from causalhd.panel.periods import period_name
 from causalhd.parallel import parallel_map, workers
 from causalhd.results.report import Block, number, summarise
 from causalhd.results.results import Results, Run
+from causalhd.storage import Stored
 
 
 @dataclass(frozen=True)
-class Placebo:
+class Placebo(Stored):
     """The treated unit's gaps beside those of each donor, fitted as if it had been treated.
 
     Attributes:

@@ -1,0 +1,145 @@
+"""Format 1: the plain pickles of version 0.1.0, which name its classes and hold their attributes."""
+
+from collections.abc import Callable
+from contextlib import suppress
+from typing import Any
+
+import numpy as np
+
+from causalhd.errors import CausalError
+from causalhd.formula.factors import evaluate
+from causalhd.formula.replay import may_read_other_rows
+from causalhd.storage.state import Record, from_state
+
+_KINDS_BY_MODULE = {
+    "design.design": {"Design": "design", "Treatment": "treatment", "Controls": "controls", "Absorbed": "absorbed"},
+    "forest.binning": {"Bins": "bins"},
+    "forest.forest": {"Forest": "forest"},
+    "forest.grow": {"Grove": "grove", "Training": "training"},
+    "forest.local": {"LocalFit": "local_fit", "Solution": "local_solution"},
+    "forest.moments": {"SmoothMoment": "smooth_moment", "weighted_quantiles": "weighted_quantiles"},
+    "forest.relabel": {"LinearMoment": "linear_moment"},
+    "forest.settings": {"Settings": "forest_settings"},
+    "formula.factors": {"Factor": "factor"},
+    "formula.matrix": {"Encoder": "encoder"},
+    "generalized.fitted": {"FittedForest": "fitted_forest"},
+    "inference.anderson_rubin": {"AndersonRubin": "anderson_rubin"},
+    "inference.estimate": {"Estimate": "estimate", "Riesz": "riesz"},
+    "inference.sup_score": {"SupScore": "sup_score"},
+    "inference.variance": {"Sampling": "sampling"},
+    "learners.lasso": {"lasso": "lasso"},
+    "methods.forests.centering": {"Centred": "centred"},
+    "methods.forests.conditional": {"EffectForest": "effect_forest"},
+    "methods.panels.aggregation": {"GroupTime": "group_time"},
+    "methods.panels.arco": {"bic_lasso": "arco_model"},
+    "methods.panels.fspda": {"forward_selection": "fspda_model"},
+    "methods.panels.hcw": {"least_criterion": "hcw_model"},
+    "methods.panels.one_unit": {"Study": "one_unit_study"},
+    "methods.sdr.effects": {"ConditionalEffect": "index_effect"},
+    "methods.sdr.fitted": {"Fitted": "index_fit"},
+    "methods.sdr.models": {"IndexModel": "index_model"},
+    "methods.sdr.smoother": {"Smoother": "smoother"},
+    "overlap": {"Overlap": "overlap"},
+    "results.balance": {"Balance": "balance"},
+    "results.comparison": {"Comparison": "comparison"},
+    "results.effects": {"Effects": "effects", "Contrasts": "contrasts", "WaldTest": "wald_test"},
+    "results.families.did": {
+        "DifferenceResults": "did_results",
+        "CellEffects": "cell_effects",
+        "EventStudy": "event_study",
+    },
+    "results.families.forest": {"ForestResults": "forest_results"},
+    "results.families.forest_tables": {"OneSided": "one_sided", "Rate": "rate"},
+    "results.families.panel": {"OneUnitResults": "one_unit_results", "Placebo": "placebo"},
+    "results.families.rd": {"DiscontinuityResults": "rd_results"},
+    "results.families.sdr": {"IndexResults": "index_results"},
+    "results.groups": {"GroupEffects": "group_effects"},
+    "results.prediction": {"Prediction": "prediction"},
+    "results.ratios": {"Ratios": "ratios"},
+    "results.results": {"Results": "results"},
+    "results.run": {"Run": "run"},
+    "results.sensitivity": {"Sensitivity": "sensitivity", "Benchmark": "benchmark"},
+}
+KINDS_BY_MODULE = {f"causalhd.{module}": kinds for module, kinds in _KINDS_BY_MODULE.items()}
+
+# The methods that have since come to winsorise by default.
+_WINSORISING = (
+    "arb",
+    "auto",
+    "cbps_lasso",
+    "debiased_lasso",
+    "dml",
+    "double_selection",
+    "farrell",
+    "hdcbps",
+    "lasso_aipw",
+    "lasso_iv",
+    "partialling_out",
+    "rcal",
+)
+
+
+def _adding(**fields: Any) -> Callable[[Record], None]:
+    return lambda record: record.fields.update(fields)
+
+
+def _controls(record: Record) -> None:
+    """No column was derived or marked as long-tailed, so a refit treats none as such."""
+    count = len(record.fields["positions"])
+    record.fields |= {"long_tailed": np.zeros(count, dtype=bool), "derived": np.zeros(count, dtype=bool)}
+
+
+def _design(record: Record) -> None:
+    record.fields["recorded"] = None
+    _learn_summaries(record.fields)
+
+
+def _learn_summaries(design: dict[str, Any]) -> None:
+    """A term such as `I(x - x.mean())` needs its summaries of the fit's rows, which format 1 did not record."""
+    controls = design["controls"].fields
+
+    def column(name: str) -> Any:
+        if name in design["variables"]:
+            return design["variables"][name]
+        j = design["names"].index(name)
+        values = controls["centre"][j] + controls["scale"][j] * design["x"][:, j]
+        return values if design["missing"] is None else np.where(design["missing"][:, j], np.nan, values)
+
+    for stored, state in controls["encoder"].fields["_states"].items():
+        factor = from_state(stored)
+        if may_read_other_rows(factor.code):
+            with suppress(CausalError):  # the term then refuses new rows, and the rest of the result still opens
+                evaluate(factor, {name: column(name) for name in factor.variables}, state)
+
+
+def _run(record: Record) -> None:
+    run = record.fields
+    run["trimmed"] = any(note.endswith("The effect is for the population that remains.") for note in run["notes"])
+    run["arguments"] = None  # they were not kept, so a refusal suggests no other call
+    if run["method"] in _WINSORISING:
+        run["options"] = run["options"] | {"winsorize": False}
+
+
+def _group_time(record: Record) -> None:
+    """No period was without outcomes."""
+    record.fields["latest_seen"] = np.arange(len(record.fields["periods"]))
+
+
+def _prediction(record: Record) -> None:
+    """It had one column, and kept its mean only after clipping."""
+    fields = record.fields
+    mean, most = fields.pop("_centre") + fields["bias"].to_numpy(), fields.pop("_limits")[1]
+    table = np.array([mean, fields["bias"], fields["se_mean"], fields["forest_se"]])[:, :, None]
+    fields |= {"_table": table, "_index": fields["bias"].index, "_names": ["mean"], "_most": most}
+    fields["clipped"] = int((np.abs(mean) > most).sum())
+
+
+STEPS = {
+    "absorbed": _adding(names=(), treated=None, effects=None, order=None),  # only preparing the controls reads these
+    "controls": _controls,
+    "design": _design,
+    "group_time": _group_time,
+    "prediction": _prediction,
+    "run": _run,
+    "wald_test": _adding(df_resid=np.inf),  # it printed as a chi-square
+}

@@ -1,0 +1,85 @@
+"""The names under which our classes and functions are stored. Moving or renaming one changes only its line here."""
+
+from functools import cache
+from pkgutil import resolve_name
+from typing import Any
+
+KINDS = {
+    "results": "results.results:Results",
+    "forest_results": "results.families.forest:ForestResults",
+    "index_results": "results.families.sdr:IndexResults",
+    "did_results": "results.families.did:DifferenceResults",
+    "one_unit_results": "results.families.panel:OneUnitResults",
+    "rd_results": "results.families.rd:DiscontinuityResults",
+    "comparison": "results.comparison:Comparison",
+    "fitted_forest": "generalized.fitted:FittedForest",
+    "run": "results.run:Run",
+    "overlap": "overlap.check:Overlap",
+    # Derived tables
+    "effects": "results.effects:Effects",
+    "contrasts": "results.effects:Contrasts",
+    "wald_test": "results.effects:WaldTest",
+    "ratios": "results.ratios:Ratios",
+    "group_effects": "results.groups:GroupEffects",
+    "cell_effects": "results.families.did:CellEffects",
+    "event_study": "results.families.did:EventStudy",
+    "one_sided": "results.families.forest_tables:OneSided",
+    "rate": "results.families.forest_tables:Rate",
+    "placebo": "results.families.panel:Placebo",
+    "sensitivity": "results.sensitivity:Sensitivity",
+    "benchmark": "results.sensitivity:Benchmark",
+    "prediction": "results.prediction:Prediction",
+    "balance": "results.balance:Balance",
+    # The design
+    "design": "design.design:Design",
+    "treatment": "design.design:Treatment",
+    "controls": "design.design:Controls",
+    "absorbed": "design.design:Absorbed",
+    "fixed_effects": "design.absorb:FixedEffects",
+    "absorbed_groups": "design.absorb:_Groups",
+    "encoder": "formula.matrix:Encoder",
+    "factor": "formula.factors:Factor",
+    # Inference
+    "estimate": "inference.estimate:Estimate",
+    "riesz": "inference.estimate:Riesz",
+    "sampling": "inference.variance:Sampling",
+    "anderson_rubin": "inference.anderson_rubin:AndersonRubin",
+    "sup_score": "inference.sup_score:SupScore",
+    # Forests
+    "effect_forest": "estimators.forests.conditional:EffectForest",
+    "centred": "estimators.forests.centering:Centred",
+    "forest": "forest.forest:Forest",
+    "forest_settings": "forest.settings:Settings",
+    "grove": "forest.grow:Grove",
+    "training": "forest.grow:Training",
+    "bins": "forest.binning:Bins",
+    "local_fit": "forest.local:LocalFit",
+    "local_solution": "forest.local:Solution",
+    "linear_moment": "forest.relabel:LinearMoment",
+    "smooth_moment": "forest.moments:SmoothMoment",
+    "weighted_quantiles": "forest.moments:weighted_quantiles",
+    # Dimension reduction
+    "index_effect": "estimators.sdr.effects:ConditionalEffect",
+    "index_fit": "estimators.sdr.fitted:Fitted",
+    "index_model": "estimators.sdr.models:IndexModel",
+    "smoother": "estimators.sdr.smoother:Smoother",
+    # Panels
+    "group_time": "estimators.did.aggregation:GroupTime",
+    "one_unit_study": "estimators.one_unit.study:Study",
+    "arco_model": "estimators.one_unit.arco:bic_lasso",
+    "fspda_model": "estimators.one_unit.fspda:forward_selection",
+    "hcw_model": "estimators.one_unit.hcw:least_criterion",
+    "lasso": "learners.lasso:lasso",
+}
+_BY_PLACE = {f"causalhd.{place}": kind for kind, place in KINDS.items()}
+
+
+def kind_of(definition: Any) -> str | None:
+    """Of a class or a function; None for one that is not ours."""
+    return _BY_PLACE.get(f"{definition.__module__}:{definition.__qualname__}")
+
+
+@cache
+def definition_of(kind: str) -> Any:
+    """It is imported on demand, since most belong to higher layers."""
+    return resolve_name(f"causalhd.{KINDS[kind]}")
