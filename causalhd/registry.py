@@ -12,6 +12,7 @@ import numpy as np
 from causalhd.design import Design
 from causalhd.errors import CausalError, closest, listing, nearest
 from causalhd.inference import Estimate
+from causalhd.inference.final import inferred
 from causalhd.learners.prepared import prepared
 from causalhd.synonyms import argument_named, estimand_advice, estimand_named
 
@@ -70,6 +71,7 @@ class Method:
     def options(self) -> dict[str, Any]:
         """What users may set, with the defaults. `small_sample` belongs to every method that takes clusters."""
         shared = {"small_sample": True} if "cluster" in self.supports else {}
+        shared |= {"leverage_correction": True} if "leverage_correction" in self.published else {}
         shared |= {"winsorize": True} if self.selects else {}
         return shared | {name: default for name, default in self.parameters.items() if name not in SUPPLIED}
 
@@ -80,7 +82,7 @@ class Method:
 
     @cached_property
     def _hints(self) -> dict[str, Any]:
-        return {"small_sample": bool, "winsorize": bool} | get_type_hints(self.function)
+        return {"small_sample": bool, "leverage_correction": bool, "winsorize": bool} | get_type_hints(self.function)
 
     def check_options(self, options: Mapping[str, Any]) -> None:
         for name, value in options.items():
@@ -115,12 +117,17 @@ class Method:
     def run(self, design: Design, estimand: str, seed: int, options: Mapping[str, Any]) -> Estimate:
         if winsorized := self.selects and "winsorize" not in self.parameters and options.get("winsorize", True):
             design = prepared(design)
+        small_sample = options.get("small_sample", True)
+        design = design.correcting(
+            small_sample=small_sample, leverage_correction=options.get("leverage_correction", small_sample)
+        )
         offered = dict(options) | design.per_row | {"estimand": estimand, "seed": seed}
         estimate = self.function(design, **{k: v for k, v in offered.items() if k in self.parameters})
         if not isinstance(estimate, Estimate):
             raise CausalError(f"The method {self.name} must return an Estimate, not {type(estimate).__name__}.")
         if estimate.influence is not None and len(estimate.influence) != design.n:
             raise CausalError(f"The method {self.name} must return an influence value for each of {design.n} rows.")
+        estimate = inferred(estimate, design, unconfounded=self.unconfounded)
         return estimate.described(winsorized=True) if winsorized else estimate
 
     def require_features(self, used: Iterable[str]) -> None:

@@ -128,15 +128,24 @@ def describe(
 ) -> Absorbed:
     """Rank and leverage. A factor nested in the clusters leaves with its cluster, so it costs nothing there."""
     leverage = effects.leverage()
-    nested = [codes for codes in factors if clusters is not None and _is_nested(codes, clusters)]
-    nested_slopes = [slope for slope in slopes if clusters is not None and _is_nested(slope.codes, clusters)]
+    nested = [codes for codes in factors if clusters is not None and is_nested(codes, clusters)]
+    nested_slopes = [slope for slope in slopes if clusters is not None and is_nested(slope.codes, clusters)]
     if not nested and not nested_slopes:
         return Absorbed(effects.rank, leverage, effects.rank, leverage)
     inner = FixedEffects(nested, weights, nested_slopes)
     return Absorbed(effects.rank, leverage, effects.rank - inner.rank, np.maximum(leverage - inner.leverage(), 0))
 
 
-def _is_nested(codes: Array, clusters: Array) -> bool:
+def is_nested(codes: Array, clusters: Array) -> bool:
     cluster_of = np.zeros(codes.max() + 1, dtype=clusters.dtype)
     cluster_of[codes] = clusters
     return bool((cluster_of[codes] == clusters).all())
+
+
+def finest(factors: Sequence[Array]) -> list[Array]:
+    """The factors less those whose groups are unions of another's."""
+    kept: list[Array] = []
+    for codes in sorted(factors, key=lambda codes: -codes.max()):
+        if not any(is_nested(finer, codes) for finer in kept):
+            kept.append(codes)
+    return kept

@@ -9,9 +9,10 @@ from causalhd.design import absorb
 from causalhd.design.columns import Moments, duplicates, rearrange, reproduces, standardise
 from causalhd.design.design import ABSORBED, Absorbed, Controls, Design, Kind, Treatment
 from causalhd.design.known_propensity import contradiction, known_propensity
-from causalhd.design.order import by_first_row, column_order, row_order
+from causalhd.design.order import column_order, row_order
 from causalhd.design.recorded import recorded_treatment
 from causalhd.design.request import Request, Selection, absorbing_less, select
+from causalhd.design.sampling import Sampling
 from causalhd.design.table import Table
 from causalhd.design.treatment import code_outcome, code_treatment
 from causalhd.errors import CausalError, Edit, counted, listing
@@ -92,14 +93,14 @@ def build_design(request: Request, table: Table, excluded: Array | None = None) 
         kept=kept[columns],
         missing=None if missing is None else missing[:, columns][order],
         controls=controls.at(columns),
-        weights=weights[order],
-        clusters=None if data.clusters is None else by_first_row(data.clusters[order]),
+        sampling=Sampling(weights, data.clusters).at(order),
         propensity=None if propensity is None else propensity[order],
         absorbed=replace(
             absorbed,
             leverage=np.broadcast_to(absorbed.leverage, n)[order],
             unnested_leverage=np.broadcast_to(absorbed.unnested_leverage, n)[order],
             treated=None if absorbed.treated is None else absorbed.treated[order],
+            factors=tuple(codes[order] for codes in absorb.finest(data.fixed_effects)),
             order=order if data.fixed_effects else None,
         ),
         per_row={option: values.iloc[order].reset_index(drop=True) for option, values in data.per_row.items()},

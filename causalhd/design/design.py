@@ -10,6 +10,7 @@ import pandas as pd
 
 from causalhd.arrays import Array
 from causalhd.design.columns import standardise
+from causalhd.design.sampling import Sampling
 from causalhd.design.table import Table
 from causalhd.errors import CausalError
 from causalhd.formula.factors import Column
@@ -105,6 +106,7 @@ class Absorbed:
     unnested_rank: int = 0  # the parameters that clusters do not already account for
     unnested_leverage: Array | float = 0.0
     names: tuple[str, ...] = ()  # of the absorbed factors
+    factors: tuple[Array, ...] = ()  # the codes of those that hold no other
     treated: Array | None = None  # the treated rows, if the treatment had two arms
     effects: Any = None  # the `FixedEffects`, whose rows are in the caller's order
     order: Array | None = None  # the position there of each of the design's rows
@@ -136,8 +138,7 @@ class Design:
     kept: Array  # the columns that are never penalised or dropped
     missing: Array | None  # where x holds 0 for a missing value; only for methods that accept those
     controls: Controls
-    weights: Array  # sampling weights with mean 1
-    clusters: Array | None  # 0, 1, ... in order of first appearance
+    sampling: Sampling
     propensity: Array | None  # a known probability of treatment (of the instrument, if there is one)
     absorbed: Absorbed
     per_row: dict[str, Any]  # a method's row-wise options, such as unit and time
@@ -156,6 +157,16 @@ class Design:
     @property
     def p(self) -> int:
         return self.x.shape[1]
+
+    @property
+    def weights(self) -> Array:
+        """Sampling weights with mean 1."""
+        return self.sampling.weights
+
+    @property
+    def clusters(self) -> Array | None:
+        """0, 1, ... in order of first appearance."""
+        return self.sampling.clusters
 
     @property
     def d(self) -> Array:
@@ -184,6 +195,17 @@ class Design:
     def named(self, columns: Iterable[int]) -> list[str]:
         """The names of some columns of x, in the order of the formula."""
         return [self.names[j] for j in sorted(columns, key=self.controls.positions.__getitem__)]
+
+    def correcting(self, *, small_sample: bool, leverage_correction: bool) -> "Design":
+        """With other switches for inference. What was computed from the rows stays shared."""
+        sampling = self.sampling
+        if (sampling.small_sample, sampling.leverage_correction) == (small_sample, leverage_correction):
+            return self
+        design = replace(
+            self, sampling=replace(sampling, small_sample=small_sample, leverage_correction=leverage_correction)
+        )
+        design._shared.update({key: value for key, value in self._shared.items() if key != "prepared"})
+        return design
 
     def without(self, dropped: Array) -> "Design":
         """The same rows, less the controls where `dropped` is true."""

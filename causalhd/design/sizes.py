@@ -9,6 +9,7 @@ from causalhd.errors import CausalError, counted
 LEAST_ROWS = 20
 LEAST_IN_ARM = 10
 LEAST_EVENTS = 5
+FEWEST_CLUSTERS = 4  # two to an arm, the fewest that have any scatter
 LEAST_CLUSTERS = 10
 LEAST_CLUSTERS_IN_ARM = 4
 
@@ -16,14 +17,7 @@ LEAST_CLUSTERS_IN_ARM = 4
 def require_enough(design: Design, group: Array | None = None, where: str = "") -> None:
     """Refuse too few rows, events or clusters, in the sample or in one `group` of its rows."""
     rows = np.ones(design.n, dtype=bool) if group is None else group
-    parts = [design.treatment] + ([design.instrument] if design.instrument else [])
-    arms = {
-        f"{part.name} = {level}{where}": rows & (arm == k)
-        for part in parts
-        if part.levels
-        for arm in [part.arm]
-        for k, level in enumerate(part.levels)
-    }
+    arms = _arms(design, rows, where)
     for name, members in arms.items():
         if (count := int(members.sum())) < LEAST_IN_ARM:
             raise CausalError(
@@ -40,15 +34,42 @@ def require_enough(design: Design, group: Array | None = None, where: str = "") 
                     f"The outcome {design.outcome!r} is {design.y.max():g} in {events:,} of the {members.sum():,} rows "
                     f"of {name}. An interval needs {LEAST_EVENTS} events and {LEAST_EVENTS} non-events there. Add data."
                 )
-    if design.clusters is not None:
-        limits = [(f"The sample{where}", rows, LEAST_CLUSTERS)]
-        limits += [(f"The arm {name}", members, LEAST_CLUSTERS_IN_ARM) for name, members in arms.items()]
-        for name, members, least in limits:
-            if (count := int(np.count_nonzero(np.bincount(design.clusters[members])))) < least:
-                raise CausalError(
-                    f"{name} lies in {counted(count, 'cluster')} of {design.sources['cluster']!r}, and a "
-                    f"clustered interval needs {least}. Cluster at a finer level, if that is defensible."
-                )
+    if group is None:
+        require_clusters(design, in_all=FEWEST_CLUSTERS, in_arm=2)
+    else:
+        require_clusters(design, group, where)
+
+
+def require_clusters(
+    design: Design,
+    group: Array | None = None,
+    where: str = "",
+    in_all: int = LEAST_CLUSTERS,
+    in_arm: int = LEAST_CLUSTERS_IN_ARM,
+) -> None:
+    """By default, the fewest on which a sandwich with no correction can be believed."""
+    if design.clusters is None:
+        return
+    rows = np.ones(design.n, dtype=bool) if group is None else group
+    limits = [(f"The sample{where}", rows, in_all)]
+    limits += [(f"The arm {name}", members, in_arm) for name, members in _arms(design, rows, where).items()]
+    for name, members, least in limits:
+        if (count := int(np.count_nonzero(np.bincount(design.clusters[members])))) < least:
+            raise CausalError(
+                f"{name} lies in {counted(count, 'cluster')} of {design.sources['cluster']!r}, and this "
+                f"interval needs {least}. Cluster at a finer level, if that is defensible.",
+                {"small_sample": True},
+            )
+
+
+def _arms(design: Design, rows: Array, where: str) -> dict[str, Array]:
+    parts = [part for part in (design.treatment, design.instrument) if part is not None and part.levels]
+    return {
+        f"{part.name} = {level}{where}": rows & (arm == k)
+        for part in parts
+        for arm in [part.arm]
+        for k, level in enumerate(part.levels)
+    }
 
 
 def rows_per_unit(assigned: Array, clusters: Array | None) -> float:

@@ -8,6 +8,7 @@ import numpy as np
 
 from causalhd.arrays import Array
 from causalhd.inference.anderson_rubin import AndersonRubin
+from causalhd.inference.residuals import Residuals
 from causalhd.inference.sup_score import SupScore
 
 
@@ -28,13 +29,16 @@ class Estimate:
 
     Attributes:
         params: k effects, the headline first.
-        influence: n x k, already times the sampling weights; the error is about their mean.
+        influence: n x k, already times the sampling weights; the error is about their mean. They are the plain
+            score's, since inference makes the small-sample corrections.
         labels: of the effects; by default the treatment's.
         covariance: k x k, for a method whose variance is not that of a score.
-        df: of Student's t, if not the clusters less one.
+        df: of Student's t, for all effects or for each, if inference is not to work it out.
         slope: how much each row counts in the estimand, sampling weights included (n, or n x k). Give it
             only if `influence` is that of an orthogonal score, since it also enables `group_effects`.
         jackknifed: the influence values come from residuals with their whole cluster left out.
+        residuals: the regressions behind the influence values, for those corrections.
+        tilt: how each effect's variance grows with its true value, if the outcome is skewed. Inference sets it.
         shift: how far a bias correction moved each effect. Half of it is added to the error.
         draws: bootstrap draws of `params`, for joint bands.
         weak: the test to invert in place of the Wald test, when a first stage is weak.
@@ -52,7 +56,7 @@ class Estimate:
     influence: Array | None = None
     labels: Sequence[str] | None = None
     covariance: Array | None = None
-    df: float | None = None
+    df: float | Array | None = None
     slope: Array | None = None
     jackknifed: bool = False
     shift: Array | None = None
@@ -66,6 +70,8 @@ class Estimate:
     facts: dict[str, str] = field(default_factory=dict)
     notes: Sequence[str] = ()
     details: dict[str, Any] = field(default_factory=dict)
+    residuals: Residuals | None = None
+    tilt: Array | None = None
 
     def __post_init__(self) -> None:
         """One effect may be given as a number and a vector."""
@@ -81,8 +87,12 @@ class Estimate:
 
     def combined(self, matrix: Array, labels: Sequence[str] | None = None) -> "Estimate":
         """The estimate of `matrix @ params`; with a Jacobian, its errors by the delta method."""
+        used = matrix != 0
         return replace(
             self,
+            df=np.where(used, self.df, np.inf).min(axis=1) if np.ndim(self.df) else self.df,
+            residuals=self.residuals and self.residuals.combined(matrix),
+            tilt=None if self.tilt is None else matrix @ self.tilt * (used.sum(axis=1) == 1),
             params=matrix @ self.params,
             labels=labels,
             influence=None if self.influence is None else self.influence @ matrix.T,
@@ -101,10 +111,8 @@ class Estimate:
         )
 
 
-def side_by_side(estimates: list[Estimate]) -> Estimate:
-    """Separate estimates on the same rows as one, with their covariances."""
-    if len(estimates) == 1:
-        return estimates[0]
+def stacked(estimates: list[Estimate]) -> Estimate:
+    """The effects and row-wise values of several estimates, and nothing else."""
 
     def joined(parts: list[Array | None], join: Callable[[list[Array]], Array]) -> Array | None:
         return None if any(part is None for part in parts) else join(cast(list[Array], parts))

@@ -18,9 +18,9 @@ def t_draws(covariance: Array, df: float, seed: int) -> Array:
     return draws if np.isinf(df) else draws / np.sqrt(rng.chisquare(df, (DRAWS, 1)) / df)
 
 
-def multiplier_draws(errors: Array, count: int, rng: np.random.Generator) -> Array:
-    """`count` normal multiplier draws of the error, given each unit's contribution to it."""
-    values, vectors = np.linalg.eigh(errors.T @ errors)
+def multiplier_draws(covariance: Array, count: int, rng: np.random.Generator) -> Array:
+    """`count` normal multiplier draws of the error."""
+    values, vectors = np.linalg.eigh(covariance)
     return rng.standard_normal((count, len(values))) @ ((vectors * np.sqrt(np.maximum(values, 0))) @ vectors.T)
 
 

@@ -5,8 +5,9 @@ from dataclasses import dataclass
 import numpy as np
 
 from causalhd.arrays import Array
+from causalhd.design.sampling import Sampling
+from causalhd.inference.corrections import covariance_of
 from causalhd.inference.estimate import Estimate, Riesz
-from causalhd.inference.variance import Sampling
 
 
 @dataclass(frozen=True)
@@ -54,15 +55,9 @@ class Bounds:
     @classmethod
     def of(cls, estimate: Estimate, scale: Scale, sampling: Sampling) -> "Bounds":
         assert estimate.influence is not None
-        pair = Estimate(
-            np.array([estimate.params[0], scale.size]),
-            np.column_stack([estimate.influence[:, 0], scale.influence]),
-            slope=estimate.slope,
-            jackknifed=estimate.jackknifed,
-        )
-        covariance = sampling.covariance(pair)
+        covariance = sampling.sandwich(np.column_stack([estimate.influence[:, 0], scale.influence]))
         # Whatever the fit's own error holds beyond its score, such as a top-up's shift, stays in.
-        covariance[0, 0] = max(sampling.covariance(estimate)[0, 0], covariance[0, 1] ** 2 / covariance[1, 1])
+        covariance[0, 0] = max(covariance_of(estimate, sampling)[0, 0], covariance[0, 1] ** 2 / covariance[1, 1])
         return cls(float(estimate.params[0]), scale.size, covariance)
 
     def at(self, strength: float) -> tuple[float, float]:

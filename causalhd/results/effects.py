@@ -1,7 +1,7 @@
 """Some estimates with their inference, under statsmodels' names."""
 
 from collections.abc import Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from functools import cached_property
 from typing import TYPE_CHECKING, Any
 
@@ -9,11 +9,14 @@ import numpy as np
 import pandas as pd
 
 from causalhd.arrays import Array
+from causalhd.design.sampling import Sampling
 from causalhd.errors import CausalError
 from causalhd.formula.constraints import linear_constraints
 from causalhd.inference import Estimate, joint
+from causalhd.inference.corrections import corrected, covariance_of, degrees_of_freedom
+from causalhd.inference.skew import reaches, score_statistics
 from causalhd.inference.sup_score import SupScore
-from causalhd.inference.variance import Sampling, critical_value, two_sided_p, wald
+from causalhd.inference.variance import critical_value, two_sided_p, wald
 from causalhd.results.report import Block, Shown, number, statistic, summarise
 from causalhd.storage import Stored
 
@@ -54,12 +57,22 @@ class Effects(Shown):
         self, estimate: Estimate, sampling: Sampling, title: str, notes: Sequence[str] = (), seed: int = 0
     ) -> None:
         assert estimate.labels is not None
+        estimate = corrected(estimate, sampling)
         self.estimate, self.sampling, self.title, self.seed = estimate, sampling, title, seed
         self.notes = list(dict.fromkeys(notes))
         self._labels = pd.Index(estimate.labels)
-        self._covariance = sampling.covariance(estimate)
+        self._covariance = covariance_of(estimate, sampling)
         self._errors = np.sqrt(self._covariance.diagonal())
-        self.df_resid = sampling.df(estimate)
+        self.df_resid = float(self._df[self._errors > 0].min(initial=self._df.max()))
+
+    @property
+    def _df(self) -> Array:
+        """Of each estimate. `df_resid` is the least of them."""
+        return degrees_of_freedom(self.estimate, self.sampling)
+
+    @property
+    def _tilt(self) -> Array:
+        return np.zeros(len(self._errors)) if self.estimate.tilt is None else self.estimate.tilt
 
     def _series(self, values: Array) -> pd.Series:
         return pd.Series(values, index=self._labels, copy=True)
@@ -76,17 +89,23 @@ class Effects(Shown):
 
     @property
     def tvalues(self) -> pd.Series:
-        """Against no effect. With a weak first stage it is the robust test's, and not `params / bse`."""
-        weak = self.estimate.weak
-        return self.params / self.bse if weak is None else self._series(np.array([weak.statistic(0)]))
+        """Against no effect. With a weak first stage or skew it is the test's own, and not `params / bse`."""
+        if (weak := self.estimate.weak) is not None:
+            return self._series(np.array([weak.statistic(0)]))
+        with np.errstate(invalid="ignore", divide="ignore"):
+            return self._series(score_statistics(self.estimate.params, self._errors, self._tilt))
 
     @property
     def pvalues(self) -> pd.Series:
         """Two-sided, of `tvalues`."""
-        return self._series(two_sided_p(self.tvalues.to_numpy(), self.df_resid))
+        return self._series(two_sided_p(self.tvalues.to_numpy(), self._df))
 
     def cov_params(self) -> pd.DataFrame:
         return pd.DataFrame(self._covariance, index=self._labels, columns=self._labels, copy=True)
+
+    @property
+    def _joint_df(self) -> float:
+        return float(self._df[self._errors > 0].max())
 
     @cached_property
     def _t_draws(self) -> Array:
@@ -94,49 +113,51 @@ class Effects(Shown):
         known = self._errors > 0
         if self.estimate.draws is not None:
             return (self.estimate.draws - self.estimate.params)[:, known] / self._errors[known]
-        return joint.t_draws(self._covariance[np.ix_(known, known)], self.df_resid, self.seed)
+        return joint.t_draws(self._covariance[np.ix_(known, known)], self._joint_df, self.seed)
 
     def conf_int(self, alpha: float = 0.05, joint: bool = False) -> pd.DataFrame:
         """Lower and upper limits in columns 0 and 1. With `joint`, they hold for all rows at once."""
         return pd.DataFrame(self._limits(alpha, joint), index=self._labels)
 
     def _limits(self, alpha: float, simultaneous: bool) -> Array:
-        critical = critical_value(alpha, self.df_resid)
+        critical = np.array([critical_value(alpha, df) for df in self._df])
         if self.estimate.weak is not None:
-            pieces = self.estimate.weak.accepted(critical)
+            pieces = self.estimate.weak.accepted(critical[0])
             return np.array([[pieces[0][0], pieces[-1][1]]])
         if simultaneous and (self._errors > 0).sum() > 1:
-            critical = max(critical, joint.joint_critical_value(self._t_draws, alpha))
-        return self.estimate.params[:, None] + np.outer(self._errors, [-critical, critical])
+            # Each estimate gets the pointwise level at which the band holds for all.
+            level = two_sided_p(joint.joint_critical_value(self._t_draws, alpha), self._joint_df)
+            critical = np.maximum(critical, [critical_value(float(level), df) for df in self._df])
+        return self.estimate.params[:, None] + reaches(self._errors, self._tilt, critical)
 
     def adjusted_pvalues(self) -> pd.Series:
         """Romano-Wolf p-values, which allow for testing every row."""
         adjusted, known = self.pvalues, self._errors > 0
         if known.sum() > 1:
-            adjusted[known] = np.maximum(
-                joint.romano_wolf(self.tvalues.to_numpy()[known], self._t_draws), adjusted[known]
-            )
+            # On the scale of the draws, since the estimates may differ in their degrees of freedom.
+            t = np.array([critical_value(p, self._joint_df) for p in adjusted[known].clip(1e-300, 1 - 1e-15)])
+            adjusted[known] = np.maximum(joint.romano_wolf(t, self._t_draws), adjusted[known])
         return adjusted
 
-    def _restricted(self, hypotheses: Any) -> tuple[Array, Array, list[str]]:
-        """R params - q, its covariance, and a label for each row."""
+    def _restricted(self, hypotheses: Any) -> Estimate:
+        """R params - q."""
         matrix, values, labels = linear_constraints(hypotheses, list(self._labels))
         used = matrix.any(axis=0)
         covariance = matrix[:, used] @ self._covariance[np.ix_(used, used)] @ matrix[:, used].T
         if not (covariance.diagonal() > 0).all():
             raise CausalError("The hypothesis is about nothing that has a standard error, so it cannot be tested.")
-        return matrix[:, used] @ self.estimate.params[used] - values, covariance, labels
+        known = Estimate(self.estimate.params[used], df=self._df[used], tilt=self._tilt[used]).combined(matrix[:, used])
+        return replace(known, params=known.params - values, covariance=covariance, labels=labels)
 
     def t_test(self, r_matrix: Any) -> "Contrasts":
         """Test each of some linear hypotheses: text such as "d1 = d2", a matrix R, or a pair (R, q)."""
-        gaps, covariance, labels = self._restricted(r_matrix)
-        weak = self.estimate.weak
+        gaps, weak = self._restricted(r_matrix), self.estimate.weak
         if weak is not None:
             matrix, values, _ = linear_constraints(r_matrix, list(self._labels))
             if len(values) > 1:
                 raise CausalError("With a weak first stage, test one value at a time.")
             weak = weak.of_linear_function(matrix[0, 0], -values[0])
-        estimate = Estimate(gaps, labels=labels, covariance=covariance, df=self.df_resid, weak=weak)
+        estimate = replace(gaps, weak=weak)
         return Contrasts(
             estimate,
             Sampling(np.empty(0)),
@@ -147,10 +168,10 @@ class Effects(Shown):
     def wald_test(self, r_matrix: Any = None) -> WaldTest:
         """Test the hypotheses of `t_test` together; by default, that every estimate is zero."""
         r_matrix = np.eye(len(self._labels))[self._errors > 0] if r_matrix is None else r_matrix
-        gaps, covariance, _ = self._restricted(r_matrix)
-        if (weak := self.estimate.weak and self.t_test(r_matrix).estimate.weak) is not None:
-            gaps, covariance = np.array([weak.statistic(0)]), np.ones((1, 1))
-        return WaldTest.of(gaps, covariance, self.df_resid)
+        tests = self.t_test(r_matrix)
+        if len(tests.params) == 1:  # its own statistic, which need not be Wald's
+            return WaldTest.of(tests.tvalues.to_numpy(), np.ones((1, 1)), tests.df_resid)
+        return WaldTest.of(tests.estimate.params, tests._covariance, tests.df_resid)
 
     def summary_frame(self, alpha: float = 0.05, joint: bool = False) -> pd.DataFrame:
         """The table of estimates as a data frame."""
@@ -196,7 +217,16 @@ class Effects(Shown):
     def summary(self, alpha: float = 0.05, joint: bool = False) -> "Summary":
         """The printed table, with `as_text`, `as_html`, `as_latex` and `as_csv`."""
         notes = self.notes + ["The intervals hold for all rows at once."] * (joint and len(self._labels) > 1)
-        return summarise(self.title, self._facts(), self._blocks(alpha, joint), self.weak_notes(alpha) + notes)
+        return summarise(
+            self.title, self._facts(), self._blocks(alpha, joint), self.weak_notes(alpha) + notes + self._skew_notes()
+        )
+
+    def _skew_notes(self) -> list[str]:
+        note = (
+            "The outcome is skewed and few rows carry the estimate, so the interval is a score test's, and is longer "
+            "on the side where a sample tends to lack large values."
+        )
+        return [note] if self._tilt.any() else []
 
     def weak_notes(self, alpha: float = 0.05) -> list[str]:
         """What stands in for the Wald test and interval, if the first stage is weak."""

@@ -36,6 +36,6 @@ def ratios(means: Effects, kind: str, labels: list[str], binary_outcome: bool) -
     log_slope = 1 / mean if kind == "risk" else 1 / (mean * (1 - mean))
     ratio = level[1:] / level[0]
     jacobian = ratio[:, None] * np.column_stack([np.full(len(ratio), -log_slope[0]), np.diag(log_slope[1:])])
-    estimate = replace(means.estimate.combined(jacobian, labels), params=ratio)
+    estimate = replace(means.estimate.combined(jacobian, labels), params=ratio, tilt=None)
     title = "Odds ratio" if kind == "odds" else "Risk ratio" if binary_outcome else "Ratio of means"
     return Ratios(estimate, means.sampling, title, ["Tests are against a ratio of 1, on the log scale."], means.seed)

@@ -11,9 +11,9 @@ import pandas as pd
 from causalhd.arrays import Array
 from causalhd.design import Design
 from causalhd.design.design import is_binary
+from causalhd.design.sampling import Sampling
 from causalhd.errors import CausalError, listing
 from causalhd.inference import Estimate
-from causalhd.inference.variance import Sampling
 from causalhd.overlap import effective_sizes
 from causalhd.parallel import workers
 from causalhd.registry import ESTIMANDS
@@ -56,7 +56,7 @@ class Results(Effects):
         if run.overlap is not None:
             self.details["unmatched_share"] = run.overlap.unmatched
         labelled = replace(estimate, labels=design.treatment.labels if estimate.labels is None else estimate.labels)
-        sampling = Sampling(design.weights, design.clusters, run.options.get("small_sample", True))
+        sampling = replace(design.sampling, small_sample=run.options.get("small_sample", True))
         notes = [self._what_was_estimated(), *estimate.notes, *design.notes, *run.notes]
         if estimate.influence is None and estimate.covariance is None:
             notes.insert(1, "This estimator has no valid standard error or interval.")

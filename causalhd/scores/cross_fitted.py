@@ -6,9 +6,10 @@ from dataclasses import dataclass, replace
 import numpy as np
 
 from causalhd.arrays import Array
+from causalhd.design.sampling import Sampling
 from causalhd.errors import CausalError
 from causalhd.inference import Estimate
-from causalhd.inference.variance import Sampling
+from causalhd.inference.corrections import corrected, covariance_of
 from causalhd.learners.crossfit import Learner, Nuisance
 from causalhd.scores.propensity import Arms
 
@@ -59,17 +60,36 @@ def pooled(estimates: Sequence[Estimate], sampling: Sampling, headline: Array | 
     """
     if len(estimates) == 1:
         return estimates[0]
-    each = np.array([estimate.params for estimate in estimates])
-    params = each.mean(axis=0) if headline is None else each[_middle(each @ headline)].mean(axis=0)
-    spread = np.array([sampling.covariance(e) + np.outer(e.params - params, e.params - params) for e in estimates])
-    covariance = (spread if headline is None else spread[_middle(spread @ headline @ headline)]).mean(axis=0)
-    rows = {
-        name: np.mean([getattr(estimate, name) for estimate in estimates], axis=0)
-        for name in ("influence", "slope", "weights", "final_weights")
-        if getattr(estimates[0], name) is not None
-    }
-    central = estimates[0 if headline is None else _middle(each @ headline)[0]]
-    return replace(central, params=params, covariance=covariance, shift=None, **rows)
+    each = [corrected(estimate, sampling) for estimate in estimates]
+    every = np.arange(len(each))
+    central = every if headline is None else _middle(np.array([own.params @ headline for own in each]))
+    spreads = _spreads(each, central, sampling)
+    typical = every if headline is None else _middle(spreads @ headline @ headline)
+    return _merged(each, central, typical, sampling)
+
+
+def averaged(estimates: Sequence[Estimate]) -> Estimate:
+    """The means of the effects and of all that is given row by row."""
+    names = ("params", "influence", "slope", "weights", "final_weights")
+    given = [name for name in names if getattr(estimates[0], name) is not None]
+    return replace(estimates[0], **{name: np.mean([getattr(own, name) for own in estimates], axis=0) for name in given})
+
+
+def _spreads(each: Sequence[Estimate], central: Array, sampling: Sampling) -> Array:
+    params = np.mean([each[k].params for k in central], axis=0)
+    return np.array([covariance_of(own, sampling) + np.outer(own.params - params, own.params - params) for own in each])
+
+
+def _merged(each: Sequence[Estimate], central: Array, typical: Array, sampling: Sampling) -> Estimate:
+    """The effects of the `central` splits, and the covariance of the `typical` ones."""
+    means = [own.arm_means for own in each if own.arm_means is not None]
+    return replace(
+        averaged([each[central[0]], *(own for k, own in enumerate(each) if k != central[0])]),
+        params=np.mean([each[k].params for k in central], axis=0),
+        covariance=_spreads(each, central, sampling)[typical].mean(axis=0),
+        shift=None,
+        arm_means=_merged(means, central, typical, sampling) if means else None,
+    )
 
 
 def _middle(values: Array) -> Array:

@@ -2,15 +2,19 @@
 
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, replace
+from typing import cast
 
 import numpy as np
 
 from causalhd.arrays import Array
+from causalhd.design.sampling import Sampling
 from causalhd.inference import Estimate
-from causalhd.inference.estimate import side_by_side
+from causalhd.inference.corrections import degrees_of_freedom, side_by_side
+from causalhd.inference.estimate import stacked
 from causalhd.inference.joint import multiplier_draws
-from causalhd.inference.variance import Sampling
-from causalhd.scores.doubly_robust import arm_means
+from causalhd.inference.residuals import Residuals
+from causalhd.scores.doubly_robust import Nuisances, contrasts
+from causalhd.scores.outcomes import OutcomeModels
 from causalhd.scores.propensity import Arms
 from causalhd.solvers.engine import minimise
 from causalhd.solvers.losses import Logistic, expit
@@ -59,32 +63,23 @@ class EventEffects:
     projections: Mapping[int, Projection]
     weights: Array
     final: Array | None = None
-    clusters: Array | None = None
-    leverage_correction: bool = True
 
     def __call__(self, events: Sequence[Array]) -> Estimate:
-        stack = np.array(events, dtype=float)
-        fitted, deleted = {}, np.zeros_like(stack)
-        for k, projection in self.projections.items():
-            logits = _Logits(projection, guarded=self.final is not None)
-            fitted[k] = np.array([logits.chance(event) for event in stack])
-            residuals = (stack - fitted[k]) * (projection.shares > 0)
-            deleted += projection.deleted(residuals, self.clusters) if self.leverage_correction else residuals
-        return side_by_side(
-            [self._effect(event, {k: own[j] for k, own in fitted.items()}, deleted[j]) for j, event in enumerate(stack)]
+        logits = {k: _Logits(projection, guarded=self.final is not None) for k, projection in self.projections.items()}
+        each = []
+        for event in np.array(events, dtype=float):
+            outcomes = OutcomeModels(
+                event, {k: own.chance(event) for k, own in logits.items()}, {}, dict(self.projections)
+            )
+            each.append(contrasts(Nuisances(self.arms, outcomes, self.weights, final=self.final).means()))
+        # Every event weights the rows alike, so they are corrected together.
+        parts = [cast(Residuals, effect.residuals) for effect in each]
+        return replace(
+            stacked(each), residuals=replace(parts[0], values=None, terms=np.hstack([own.terms for own in parts]))
         )
 
-    def _effect(self, event: Array, fitted: Mapping[int, Array], deleted: Array) -> Estimate:
-        means = arm_means(self.arms, event, fitted, self.weights if self.final is None else self.final, deleted)
-        effect = replace(means.combined(np.array([[-1.0, 1.0]])), jackknifed=self.leverage_correction)
-        if self.final is None:
-            return effect
-        upper = self.arms.arm == 1
-        shift = (self.final - self.weights) @ np.where(upper, event - fitted[1], fitted[0] - event)
-        return replace(effect, shift=shift)
 
-
-def distributions(effects: EventEffects, y: Array, d: Array, grids: Sequence[Array]) -> Estimate:
+def distributions(effects: EventEffects, y: Array, d: Array, grids: Sequence[Array], sampling: Sampling) -> Estimate:
     """The cdfs of y(0) and y(1) on their grids, end to end: among compliers, or everyone if d is the arm."""
     parts = []
     for k, grid in enumerate(grids):
@@ -92,7 +87,7 @@ def distributions(effects: EventEffects, y: Array, d: Array, grids: Sequence[Arr
         cdf, share = joint.params[:-1] / joint.params[-1], joint.params[-1]
         ratio = joint.combined(np.column_stack([np.eye(len(grid)), -cdf]) / share)
         parts.append(replace(ratio, params=cdf, slope=None))
-    return side_by_side(parts)
+    return side_by_side(parts, sampling)
 
 
 def thresholds(y: Array, weights: Array, levels: Array) -> Array:
@@ -138,8 +133,8 @@ class Quantiles:
 
     def effects(self, cdfs: Estimate, sampling: Sampling, rng: np.random.Generator) -> Estimate:
         """Errors come from inverting multiplier draws of both cdfs, so no density is estimated."""
-        params, df = self.differences(cdfs.params)[0], sampling.df(cdfs)
-        errors = self.differences(cdfs.params + multiplier_draws(sampling.errors(cdfs), DRAWS, rng)) - params
+        params, df = self.differences(cdfs.params)[0], float(degrees_of_freedom(cdfs, sampling).min())
+        errors = self.differences(cdfs.params + multiplier_draws(cdfs.covariance, DRAWS, rng)) - params
         # The scale at which a normal interval has the length of the draws' central 95%.
         scale = np.ptp(np.quantile(errors, [0.025, 0.975], axis=0), axis=0) / 3.919928
         unit = (errors - errors.mean(axis=0)) / np.where(scale > 0, errors.std(axis=0), np.inf)
@@ -149,4 +144,6 @@ class Quantiles:
             errors += np.outer(rng.standard_normal(DRAWS), shift / 2)
         if np.isfinite(df):
             errors /= np.sqrt(rng.chisquare(df, (DRAWS, 1)) / df)
-        return Estimate(params, covariance=covariance, shift=shift, draws=params + errors)
+        return Estimate(
+            params, covariance=covariance, df=None if cdfs.df is None else df, shift=shift, draws=params + errors
+        )

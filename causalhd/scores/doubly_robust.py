@@ -1,35 +1,100 @@
-"""The doubly robust score for each arm's mean, and the effects that are contrasts of those means."""
+"""The doubly robust score for each arm's mean. A method chooses the nuisances, and the score is formed here."""
 
 from collections.abc import Mapping
-from dataclasses import replace
+from dataclasses import dataclass, replace
 
 import numpy as np
 
 from causalhd.arrays import Array
+from causalhd.design import Design
 from causalhd.inference.estimate import Estimate, Riesz
+from causalhd.inference.residuals import Residuals, mean_fit
+from causalhd.scores.outcomes import OutcomeModels, exact_weights, outcome_models, topped_up_weights
 from causalhd.scores.propensity import Arms, bounds
+from causalhd.solvers.projection import Projection
 
 
-def arm_means(
-    arms: Arms, y: Array, fitted: Mapping[int, Array], weights: Array, deleted: Array | None = None
-) -> Estimate:
-    """mu_k = the target's mean of g_k + the sum over arm k of weights * (y - g_k).
+@dataclass(frozen=True, eq=False)
+class Nuisances:
+    """mu_k = the target's mean of g_k + the sum over arm k of weights * (y - g_k), for outcome models g."""
 
-    `fitted[k]` is g_k on every row; the target arm needs none. `deleted` holds leverage-corrected residuals,
-    which enter the influence values alone.
-    """
-    n, target = len(y), arms.target_shares
-    means, influence = np.empty(arms.count), np.empty((n, arms.count), order="F")
-    shares = target if deleted is None else arms.deleted_shares
-    for k in range(arms.count):
-        if k == arms.target:
-            means[k] = target @ y
-            influence[:, k] = n * shares * (y - means[k])
-            continue
-        own, residual = weights * (arms.arm == k), y - fitted[k]
-        means[k] = target @ fitted[k] + own @ residual
-        influence[:, k] = n * (shares * (fitted[k] - means[k]) + own * (residual if deleted is None else deleted))
-    return Estimate(means, influence, slope=n * target, jackknifed=deleted is not None)
+    arms: Arms
+    outcomes: OutcomeModels
+    weights: Array  # the method's own, which sum to about 1 in each arm
+    probability: Array | None = None  # of the second of two arms, for a sensitivity analysis
+    clip: float | None = None
+    exact: Array | None = None  # in the score in place of `weights`; n x arms if one regression serves all arms
+    final: Array | None = None  # after a top-up
+
+    def made_exact(self) -> "Nuisances":
+        """The same estimate from a linear model, but its error then counts the noise of the regression."""
+        return replace(self, exact=exact_weights(self.arms, self.outcomes.projections, self.weights))
+
+    def topped_up(self, design: Design, projections: Mapping[int, Projection] | None = None) -> "Nuisances":
+        """With the controls outside the outcome models, or outside other `projections`, rebalanced."""
+        fitted = self.outcomes.projections if projections is None else projections
+        return replace(self, final=topped_up_weights(design, self.arms, fitted, self._before_top_up))
+
+    @property
+    def _before_top_up(self) -> Array:
+        return self.weights if self.exact is None else self.exact
+
+    def effects(self, *, in_sample: bool = False) -> Estimate:
+        """Each arm against the first, with all that the other verbs need."""
+        outcomes, implied = self.outcomes, self.final
+        if implied is None and outcomes.projections:
+            implied = exact_weights(self.arms, outcomes.projections, self._before_top_up)
+        effects = contrasts(self.means(in_sample=in_sample))
+        riesz = None if in_sample else self._riesz()
+        return replace(effects, weights=self.weights, final_weights=implied, riesz=riesz, notes=outcomes.notes)
+
+    def means(self, *, in_sample: bool = False) -> Estimate:
+        """With `in_sample` the target rows' controls count as given, so only the residuals vary."""
+        arms, y, target = self.arms, self.outcomes.y, self.arms.target_shares
+        n, own_mean = len(y), np.full(len(y), target @ y)
+        # The target's own mean needs no model, unless its controls count as given or one regression serves all arms.
+        modelled = range(arms.count) if in_sample or self._before_top_up.ndim == 2 else arms.modelled
+        fitted = np.array([self.outcomes.fitted[k] if k in modelled else own_mean for k in range(arms.count)])
+        residual = y - fitted[arms.arm, np.arange(n)]
+        weights = self._by_arm(self._before_top_up if self.final is None else self.final)
+        means = fitted @ target + residual @ weights
+        terms = n * weights * residual[:, None]
+        influence = terms if in_sample else terms + n * target[:, None] * (fitted.T - means)
+        fits = {k: self.outcomes.tangents[k] for k in modelled if k in self.outcomes.tangents}
+        leverage = self.outcomes.leverage(fits)
+        if self._before_top_up.ndim == 1:
+            fits = {k: fits.get(k) or mean_fit(weights[:, k]) for k in range(arms.count)}
+        return Estimate(
+            means,
+            influence,
+            slope=None if in_sample else n * target,
+            shift=None if self.final is None else residual @ (weights - self._by_arm(self._before_top_up)),
+            residuals=Residuals(weights, list(dict.fromkeys(fits.values())), residual, terms, leverage),
+        )
+
+    def _by_arm(self, weights: Array) -> Array:
+        if weights.ndim == 2:
+            return weights
+        arms = self.arms
+        own = np.where(arms.arm == arms.target, arms.target_shares, weights)
+        return np.array([own * (arms.arm == k) for k in range(arms.count)]).T
+
+    def _riesz(self) -> Riesz | None:
+        """It needs two arms and both of their fits, whatever the target."""
+        arms, fitted, n = self.arms, self.outcomes.fitted, len(self.weights)
+        if self.probability is None or arms.count != 2 or len(fitted) != 2:
+            return None
+        treated, chance = arms.arm == 1, np.column_stack([1 - self.probability, self.probability]).clip(0, 1)
+        divisor = np.maximum(chance, bounds(arms, self.clip))
+        if arms.target is None:
+            size = 1 / divisor
+        else:
+            size = np.minimum(chance[:, [arms.target]], 1 - divisor) / divisor
+            size[:, arms.target] = 1
+            size /= arms.weights @ (arms.arm == arms.target) / n
+        evaluated = n * arms.target_shares / arms.weights * size.sum(axis=1)
+        residual = self.outcomes.y - np.where(treated, fitted[1], fitted[0])
+        return Riesz(residual, np.where(treated, size[:, 1], -size[:, 0]), evaluated)
 
 
 def contrasts(means: Estimate) -> Estimate:
@@ -38,23 +103,14 @@ def contrasts(means: Estimate) -> Estimate:
     return replace(means.combined(np.column_stack([-np.ones(others), np.eye(others)])), arm_means=means)
 
 
-def doubly_robust(
-    arms: Arms, y: Array, fitted: Mapping[int, Array], weights: Array, deleted: Array | None = None
-) -> Estimate:
-    """The effects of `arm_means`, with the weights kept for `balance`."""
-    return replace(contrasts(arm_means(arms, y, fitted, weights, deleted)), weights=weights)
+def with_means(effects: Estimate, **changes: object) -> Estimate:
+    """The effects after some changes to the arms' means."""
+    assert effects.arm_means is not None
+    changed = contrasts(replace(effects.arm_means, **changes))  # type: ignore[arg-type]
+    return replace(effects, arm_means=changed.arm_means, **{name: getattr(changed, name) for name in changes})
 
 
-def riesz(arms: Arms, y: Array, fitted: Mapping[int, Array], probability: Array, clip: float | None) -> Riesz:
-    """The parts of a sensitivity analysis for two arms. It needs both arms' fits, whatever the target."""
-    n, treated = len(y), arms.arm == 1
-    chance = np.column_stack([1 - probability, probability]).clip(0, 1)
-    divisor = np.maximum(chance, bounds(arms, clip))
-    if arms.target is None:
-        size = 1 / divisor
-    else:
-        size = np.minimum(chance[:, [arms.target]], 1 - divisor) / divisor
-        size[:, arms.target] = 1
-        size /= arms.weights @ (arms.arm == arms.target) / n
-    evaluated = n * arms.target_shares / arms.weights * size.sum(axis=1)
-    return Riesz(y - np.where(treated, fitted[1], fitted[0]), np.where(treated, size[:, 1], -size[:, 0]), evaluated)
+def difference_in_means(design: Design, arms: Arms) -> Estimate:
+    """What every adjustment comes to when there are no controls."""
+    outcomes = outcome_models(design, arms, np.empty(0, np.intp))
+    return Nuisances(arms, outcomes, arms.normalised(design.weights)).effects()

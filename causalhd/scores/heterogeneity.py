@@ -7,6 +7,7 @@ import numpy as np
 from causalhd.arrays import Array
 from causalhd.errors import CausalError
 from causalhd.inference import Estimate
+from causalhd.inference.jackknife import left_out
 from causalhd.solvers.projection import Projection
 
 _HALF_SAMPLES = 200
@@ -24,7 +25,7 @@ def projected(numerator: Array, slope: Array, columns: Array, weights: Array, cl
     if projection.rank <= columns.shape[1] or np.linalg.cond(jacobian) > 1e10:
         raise CausalError("The terms to project on are collinear or constant in the target population. Drop some.")
     coef = np.linalg.solve(jacobian, numerator @ basis / len(slope))
-    residual = weights * projection.deleted((numerator - slope * (basis @ coef)) / weights, clusters)
+    residual = weights * left_out(projection, (numerator - slope * (basis @ coef)) / weights, clusters)
     if clusters is not None:  # as grf has it, without the jackknife's (G - 1) / G
         residual *= np.sqrt(1 + 1 / clusters.max())
     influence = np.linalg.solve(jacobian, basis.T * residual).T

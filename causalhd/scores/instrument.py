@@ -5,17 +5,18 @@ from dataclasses import replace
 import numpy as np
 
 from causalhd.arrays import Array
+from causalhd.design.sampling import Sampling
 from causalhd.errors import CausalError
 from causalhd.inference.anderson_rubin import WEAK_F, AndersonRubin
-from causalhd.inference.estimate import Estimate, side_by_side
-from causalhd.inference.variance import Sampling
+from causalhd.inference.corrections import covariance_of, side_by_side
+from causalhd.inference.estimate import Estimate
 from causalhd.scores.propensity import Arms
 
 
-def both_effects(reduced_form: Estimate, first_stage: Estimate) -> Estimate:
+def both_effects(reduced_form: Estimate, first_stage: Estimate, sampling: Sampling) -> Estimate:
     """An instrument's effects on the outcome and on the treatment, as one estimate."""
     return replace(
-        side_by_side([reduced_form, first_stage]),
+        side_by_side([reduced_form, first_stage], sampling),
         slope=first_stage.slope,
         weights=reduced_form.weights,
         final_weights=reduced_form.final_weights,
@@ -34,7 +35,7 @@ def ratio_of(both: Estimate, sampling: Sampling) -> Estimate:
     """The ratio of `both_effects`, with the Anderson-Rubin test if the first stage is weak."""
     top, bottom = both.params
     ratio = both.combined(ratio_gradient(both.params)[None])
-    test = AndersonRubin(top, bottom, sampling.covariance(both))
+    test = AndersonRubin(top, bottom, covariance_of(both, sampling))
     assert both.influence is not None
     # The score's slope in the effect is each row's part of the first stage.
     slope = None if both.slope is None else both.slope.ravel() + both.influence[:, 1] / bottom
@@ -42,6 +43,7 @@ def ratio_of(both: Estimate, sampling: Sampling) -> Estimate:
         ratio,
         params=np.array([top / bottom]),
         slope=slope,
+        tilt=None,
         weak=test if test.first_stage_f < WEAK_F else None,
         facts={"First-stage F": f"{test.first_stage_f:,.1f}"},
         details={"first_stage": bottom, "first_stage_f": test.first_stage_f, "reduced_form": top},
@@ -50,7 +52,7 @@ def ratio_of(both: Estimate, sampling: Sampling) -> Estimate:
 
 def instrumented(reduced_form: Estimate, first_stage: Estimate, sampling: Sampling) -> Estimate:
     """The ratio of an instrument's two effects, with the Anderson-Rubin test if the first stage is weak."""
-    return ratio_of(both_effects(reduced_form, first_stage), sampling)
+    return ratio_of(both_effects(reduced_form, first_stage, sampling), sampling)
 
 
 def complier_effect(both: Estimate, arms: Arms, sampling: Sampling) -> Estimate:

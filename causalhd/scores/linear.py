@@ -8,7 +8,9 @@ import numpy as np
 from causalhd.arrays import Array
 from causalhd.design import Design
 from causalhd.errors import CausalError
-from causalhd.inference.estimate import Estimate, Riesz, side_by_side
+from causalhd.inference.corrections import side_by_side
+from causalhd.inference.estimate import Estimate, Riesz
+from causalhd.inference.residuals import Residuals
 from causalhd.learners.samples import whole_sample
 from causalhd.learners.union import absorbed_inflation
 from causalhd.scores.checks import REPRODUCED, refuse_reproduced, require_room
@@ -16,8 +18,6 @@ from causalhd.scores.top_up import top_up as top_up_weights
 from causalhd.solvers.projection import Projection
 
 Variance = Literal["hc3", "hc1", "hdm"]
-_FEW_LEVELS = 0.05  # for each row
-_OWN_FIT = 1 - 1e-8  # a row with more leverage is fitted by itself alone and carries no information
 
 
 def solve_score(a: Array, b: Array, weights: Array) -> Estimate:
@@ -27,23 +27,31 @@ def solve_score(a: Array, b: Array, weights: Array) -> Estimate:
     return Estimate(theta, weights * (a - theta * b) / slope.mean(), slope=slope / slope.mean())
 
 
-def partialled_out(outcome: Array, treatment: Array, weights: Array) -> Estimate:
+def partialled_out(design: Design, outcome: Array, treatment: Array) -> Estimate:
     """The slope of the outcome's residual on the treatment's."""
+    weights = design.weights
     estimate = solve_score(outcome * treatment, treatment**2, weights)
-    return replace(estimate, riesz=linear_riesz(outcome - estimate.params[0] * treatment, treatment, weights))
+    residual, own = outcome - estimate.params[0] * treatment, weights * treatment / (weights @ treatment**2)
+    assert estimate.influence is not None
+    return replace(
+        estimate,
+        influence=estimate.influence * absorbed_inflation(design),
+        residuals=Residuals(
+            own[:, None], [Projection(treatment[:, None], weights)], residual, absorbed=design.absorbed
+        ),
+        riesz=linear_riesz(residual, treatment, weights),
+    )
 
 
 def residual_slopes(design: Design, outcome: Array, treatments: Array) -> Estimate:
-    """`partialled_out` for n x k residuals of treatments, allowing for absorbed effects."""
+    """`partialled_out` for n x k residuals of treatments."""
     root, estimates = np.sqrt(design.weights)[:, None], []
     unit = treatments / np.linalg.norm(treatments, axis=0)
     for k, own in enumerate(treatments.T):
         others, both = np.delete(unit, k, axis=1), np.column_stack([outcome, own])
         u, v = (both - others @ np.linalg.lstsq(root * others, root * both)[0]).T
-        estimates.append(partialled_out(u, v, design.weights))
-    estimate = side_by_side(estimates)
-    assert estimate.influence is not None
-    return replace(estimate, influence=estimate.influence * absorbed_inflation(design))
+        estimates.append(partialled_out(design, u, v))
+    return side_by_side(estimates, design.sampling)
 
 
 def linear_riesz(residual: Array, treatment: Array, weights: Array) -> Riesz:
@@ -61,7 +69,7 @@ class Regression:
     y: Array
     residual: Array
     partialled: Array  # n x k: each treatment's residual on everything else
-    levels: int  # parameters for the levels of kept factors, which are fixed effects too
+    levels: int  # parameters for the levels of factors, which are fixed effects too
 
 
 def regress(
@@ -93,22 +101,19 @@ def regress(
         )
     refuse_reproduced(design, projection, columns, y, design.outcome)
     own = weights / design.weights[:, None]
-    indicators = np.count_nonzero((design.kept & design.controls.of_factors)[columns])
+    indicators = np.count_nonzero(design.controls.of_factors[columns])
     levels = max(0, indicators + projection.rank - 1 - width)
     return Regression(projection, weights, y, projection.residual(y), own / (weights * own).sum(axis=0), levels)
 
 
-def corrected_residual(design: Design, fit: Regression, variance: Variance) -> Array:
-    """Residuals inflated for what the fit and the absorbed effects took out of them."""
-    n, absorbed, projection, residual = design.n, design.absorbed, fit.projection, fit.residual
+def _published_factor(design: Design, fit: Regression, variance: Variance) -> float:
+    """By which Stata's and hdm's formulas multiply the errors."""
+    n, absorbed, rank = design.n, design.absorbed, fit.projection.rank
     if variance == "hc3":
-        deleted = projection.deleted(residual, design.clusters, _OWN_FIT, absorbed.unnested_leverage)
-        # HC3 counts leverage twice, as a margin for selection and for unusual rows. Many fixed effects need none.
-        surplus = max((absorbed.rank + fit.levels) / n - _FEW_LEVELS, 0) if design.clusters is None else 0
-        return deleted * np.sqrt(1 - surplus)
-    if design.clusters is not None:  # `Sampling` adds G / (G - 1)
-        return residual * np.sqrt((n - 1) / (n - projection.rank - absorbed.unnested_rank))
-    return residual * np.sqrt(n / (n - projection.rank - absorbed.rank + (variance == "hdm")))
+        return 1.0
+    if design.clusters is not None:  # the sandwich adds G / (G - 1)
+        return float(np.sqrt((n - 1) / (n - rank - absorbed.unnested_rank)))
+    return float(np.sqrt(n / (n - rank - absorbed.rank + (variance == "hdm"))))
 
 
 def topped_up(design: Design, fit: Regression) -> Array:
@@ -126,12 +131,13 @@ def weighted_sum(design: Design, fit: Regression, weights: Array, variance: Vari
 
     With `shifted`, the move from the regression's own estimate counts in the error.
     """
-    residual = corrected_residual(design, fit, variance)
+    influence = design.n * weights * fit.residual[:, None] * _published_factor(design, fit, variance)
+    terms = influence if variance == "hc3" else None
     return Estimate(
         (fit.y - fit.y.mean()) @ weights,
-        design.n * weights * residual[:, None],
+        influence,
         slope=design.n * fit.weights * fit.partialled,
-        jackknifed=variance == "hc3",
+        residuals=Residuals(weights, [fit.projection], fit.residual, terms, None, design.absorbed, fit.levels),
         shift=fit.residual @ weights if shifted else None,
         riesz=linear_riesz(fit.residual, fit.partialled[:, 0], design.weights) if weights.shape[1] == 1 else None,
     )

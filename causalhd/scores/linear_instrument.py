@@ -6,11 +6,14 @@ import numpy as np
 
 from causalhd.arrays import Array
 from causalhd.design import Design
+from causalhd.design.sampling import Sampling
 from causalhd.errors import CausalError
 from causalhd.inference import Estimate
 from causalhd.inference.anderson_rubin import WEAK_F, AndersonRubin
+from causalhd.inference.corrections import covariance_of
+from causalhd.inference.jackknife import left_out
 from causalhd.inference.sup_score import SupScore
-from causalhd.inference.variance import Sampling, wald
+from causalhd.inference.variance import wald
 from causalhd.scores.checks import require_room
 from causalhd.scores.instrument import both_effects
 from causalhd.scores.linear import regress, residual_slopes, topped_up, weighted_sum
@@ -27,14 +30,16 @@ def best_index(design: Design, instruments: Array, v: Array) -> Array:
 
 def residual_effects(design: Design, u: Array, v: Array, instrument: Array) -> Estimate:
     """The slopes of u and of v on the instrument's residual."""
-    return both_effects(*(residual_slopes(design, values, instrument[:, None]) for values in (u, v)))
+    reduced_form, first_stage = (residual_slopes(design, values, instrument[:, None]) for values in (u, v))
+    return both_effects(reduced_form, first_stage, design.sampling)
 
 
 def topped_up_effects(design: Design, y: Array, d: Array, instrument: Array, columns: Array) -> Estimate:
     """The instrument's coefficients for y and for d given some controls, under one set of topped-up weights."""
     fit = regress(design, instrument[:, None], columns, y=y, name=design.assignment.name)
     weights, first = topped_up(design, fit), replace(fit, y=d, residual=fit.projection.residual(d))
-    return both_effects(*(weighted_sum(design, own, weights, "hc3", shifted=True) for own in (fit, first)))
+    reduced_form, first_stage = (weighted_sum(design, own, weights, "hc3", shifted=True) for own in (fit, first))
+    return both_effects(reduced_form, first_stage, design.sampling)
 
 
 def with_joint_strength(
@@ -49,13 +54,13 @@ def with_joint_strength(
     basis, units = projection.basis[:, 1:], len(u) if sampling.clusters is None else sampling.clusters.max() + 1
     if basis.shape[1] > units / 2:
         raise CausalError(f"{basis.shape[1]:,} instruments are too many for {units:,} clusters. Use fewer.")
-    residual = projection.deleted(projection.residual(v), sampling.clusters)
+    residual = left_out(projection, projection.residual(v), sampling.clusters)
     slopes = Estimate((projection.shares * v) @ basis, basis * (sampling.weights * residual)[:, None], jackknifed=True)
-    statistic, rank, _ = wald(slopes.params, sampling.covariance(slopes), np.inf)
+    statistic, rank, _ = wald(slopes.params, covariance_of(slopes, sampling), np.inf)
     strength, weak = statistic / rank, None
     if strength < WEAK_F + hurdle:
         each = _each_test(u, v, offered, sampling)
-        weak = SupScore(each, effect.params[0], float(np.sqrt(sampling.covariance(effect)[0, 0])), strength)
+        weak = SupScore(each, effect.params[0], float(np.sqrt(covariance_of(effect, sampling)[0, 0])), strength)
     facts = effect.facts | {"First-stage F": f"{strength:,.1f}"}
     return replace(effect, weak=weak, facts=facts, details={"first_stage_f": strength})
 
@@ -63,6 +68,8 @@ def with_joint_strength(
 def _each_test(u: Array, v: Array, instruments: Array, sampling: Sampling) -> list[AndersonRubin]:
     products = np.stack([instruments * u[:, None], instruments * v[:, None]], axis=2).reshape(len(u), -1)
     means = sampling.weights @ products / len(u)
-    errors = sampling.errors(Estimate(means, sampling.weights[:, None] * (products - means)))
-    pairs = errors.reshape(len(errors), -1, 2).transpose(1, 0, 2)
-    return [AndersonRubin(a, b, covariance) for (a, b), covariance in zip(means.reshape(-1, 2), pairs.mT @ pairs)]
+    influence = sampling.weights[:, None] * (products - means)
+    return [
+        AndersonRubin(means[j], means[j + 1], sampling.sandwich(influence[:, j : j + 2]))
+        for j in range(0, len(means), 2)
+    ]

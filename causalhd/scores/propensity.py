@@ -7,10 +7,10 @@ import numpy as np
 from causalhd.arrays import Array
 from causalhd.design import Design
 from causalhd.errors import CausalError, counted, listing, require_between
+from causalhd.learners.group_lasso import multinomial_logit
 from causalhd.learners.refit import logit
 from causalhd.learners.samples import whole_sample
 from causalhd.solvers.newton import Unbounded
-from causalhd.solvers.projection import MOST_LEVERAGE
 
 
 @dataclass(frozen=True)
@@ -21,13 +21,12 @@ class Arms:
     weights: Array  # sampling weights with mean 1
     target: int | None = None
     known: bool = False  # the propensity is given, not estimated
-    clusters: Array | None = None
 
     @classmethod
     def of(cls, design: Design, estimand: str) -> "Arms":
         targets = {"att": design.assignment.treated or 0, "latt": 1, "atc": 0}
         known = design.propensity is not None
-        return cls(design.assignment.arm, design.weights, targets.get(estimand), known, design.clusters)
+        return cls(design.assignment.arm, design.weights, targets.get(estimand), known)
 
     @property
     def count(self) -> int:
@@ -43,14 +42,6 @@ class Arms:
         """Sums to 1 over the target rows."""
         weights = self.weights if self.target is None else self.weights * (self.arm == self.target)
         return weights / weights.sum()
-
-    @property
-    def deleted_shares(self) -> Array:
-        """Each row's share of the target with its own cluster left out, as the jackknife of a mean has it."""
-        shares = self.target_shares
-        if self.clusters is None:
-            return shares
-        return shares / (1 - np.minimum(np.bincount(self.clusters, shares), MOST_LEVERAGE))[self.clusters]
 
     def normalised(self, weights: Array) -> Array:
         """Scaled to sum to 1 in each arm."""
@@ -97,14 +88,21 @@ def inverse_probability(arms: Arms, probability: Array, clip: float | None = Non
 
 
 def logit_propensity(design: Design, columns: Array) -> Array:
-    """The known propensity if there is one, else a logit of the binary assignment on some controls."""
+    """The known propensity if there is one, else a logit of the assignment on some controls.
+
+    It is the chance of the second of two arms, or a column for each of more.
+    """
     if design.propensity is not None:
         return design.propensity
     try:
+        if design.assignment.kind == "categorical":
+            return multinomial_logit(whole_sample(design), design.assignment.arm, columns)
         return logit(whole_sample(design), design.assignment.columns[:, 0], columns).fitted
     except Unbounded as error:
-        assert error.coef is not None
-        worst = [design.names[j] for j in np.argsort(-np.abs(error.coef))[: min(5, len(columns))]]
+        is_known = error.coef is not None and len(error.coef) == design.p  # a multinomial's are in another basis
+        worst = [
+            design.names[j] for j in (np.argsort(-np.abs(error.coef)) if is_known else columns)[: min(5, len(columns))]
+        ]
         raise CausalError(
             f"The controls separate the arms of {design.assignment.name!r} perfectly, above all {listing(worst)}, "
             "so no row has a counterpart in the other arm. Remove controls that the treatment determines, "

@@ -1,4 +1,4 @@
-"""Unpenalised least squares on a few columns: fits, leverage, deleted residuals and exact weights."""
+"""Unpenalised least squares on a few columns: fits, leverage and exact weights."""
 
 from collections.abc import Iterator
 from functools import cached_property
@@ -8,7 +8,6 @@ import numpy as np
 from causalhd.arrays import Array
 from causalhd.solvers import passes
 
-MOST_LEVERAGE = 0.9
 _RESOLVED = 1e-12  # an eigenvalue of the correlation matrix below this share of the largest is mostly rounding
 _ALIASED = 1e-19  # the variance of an exact relation among standardised columns, whose offsets cost some digits
 
@@ -149,35 +148,3 @@ class Projection:
         """The nearest weights that sum to 1 and give the columns these `means`."""
         gaps = (means - self._centre) @ self._whiten - self._totals(weights)
         return weights + self.shares * self._line(1 - weights.sum(), self._whiten @ gaps)
-
-    def deleted(
-        self, residual: Array, clusters: Array | None, most: float = MOST_LEVERAGE, extra: Array | float = 0.0
-    ) -> Array:
-        """Each residual as it would be had its row, or its whole cluster, been left out (HC3, CR3).
-
-        `residual` may be a stack of vectors. Leverage counts up to `most`. `extra` is that of absorbed fixed effects.
-        """
-        if clusters is None:
-            return residual / (1 - np.minimum(self.leverage + extra, most))
-        deleted = residual / (1 - np.minimum(extra, most))
-        rows = self._rows
-        sizes = np.bincount(clusters[rows])[clusters[rows]]
-        order = np.lexsort((clusters[rows], sizes))
-        for same_size in np.split(order, np.flatnonzero(np.diff(sizes[order])) + 1):
-            alike = rows[same_size].reshape(-1, sizes[same_size[0]])
-            for members in np.array_split(alike, min(len(alike), len(passes.slices(alike.size, self.rank)))):
-                root = np.sqrt(self.shares[members])
-                blocks = self.basis_at(members.ravel()).reshape(*members.shape, -1) * root[..., None]
-                deleted[..., members] += _inflation(blocks, deleted[..., members] * root, most) / root
-        return deleted
-
-
-def _inflation(blocks: Array, residuals: Array, most: float) -> Array:
-    """((I - BB')^-1 - I) e for a stack of blocks B, through the smaller of BB' and B'B."""
-    tall = blocks.shape[1] > blocks.shape[2]
-    values, vectors = np.linalg.eigh(blocks.mT @ blocks if tall else blocks @ blocks.mT)
-    if tall:
-        vectors = blocks @ vectors / np.sqrt(np.maximum(values, 1e-14))[:, None, :]
-    leverage = np.clip(values, 0, most)
-    scores = np.einsum("gik,...gi->...gk", vectors, residuals)
-    return np.einsum("gik,...gk->...gi", vectors, scores * leverage / (1 - leverage))

@@ -1,8 +1,8 @@
 import numpy as np
 import pytest
 
+from causalhd.design.sampling import Sampling
 from causalhd.inference import Estimate
-from causalhd.inference.variance import Sampling
 from causalhd.scores.cross_fitted import pooled
 
 

@@ -11,7 +11,8 @@ from causalhd.learners.search.columns import TermSample
 from causalhd.learners.search.terms import Term, raw
 from causalhd.overlap import propensities
 from causalhd.scores.checks import require_room
-from causalhd.scores.doubly_robust import riesz
+from causalhd.scores.doubly_robust import Nuisances
+from causalhd.scores.outcomes import OutcomeModels
 from causalhd.scores.propensity import Arms, inverse_probability
 from causalhd.scores.top_up import top_up
 from causalhd.solvers.losses import expit
@@ -22,9 +23,9 @@ MOST_GROWTH = 1.05  # of the weights' length in the top-up
 
 @dataclass(frozen=True)
 class ArmMeans:
-    """Each arm's mean of some responses, as `weights.T @ response`."""
+    """The effects on some responses, whose means in the arms are `weights.T @ response`."""
 
-    means: list[Estimate]
+    effects: list[Estimate]
     weights: Array  # n x arms
     probability: Array
     inverse: Array
@@ -43,16 +44,13 @@ def arm_means(terms: Terms, arms: Arms, responses: list[Array], clip: float | No
     wanted = columns.totals(bare, target) * applies
     weights = np.column_stack([projection.weights_for(inverse * (arms.arm == k), own) for k, own in enumerate(wanted)])
     weights = _topped_up(terms, arms, projection, weights) if top_up else weights
-    means = []
+    effects = []
     for y in responses:
         intercept, slopes = projection.coefficients(y)
         fitted = intercept + columns.combine(bare, (applies * slopes).T)
-        deleted = projection.deleted(projection.residual(y), design.clusters)
-        influence = design.n * (weights * deleted[:, None] + arms.deleted_shares[:, None] * (fitted - target @ fitted))
-        parts = riesz(arms, y, dict(enumerate(fitted.T)), probability[:, 1], clip) if arms.count == 2 else None
-        levels = y.mean() + (y - y.mean()) @ weights
-        means.append(Estimate(levels, influence, slope=design.n * target, jackknifed=True, riesz=parts))
-    return ArmMeans(means, weights, probability, inverse, weighting.notes)
+        outcomes = OutcomeModels(y, dict(enumerate(fitted.T)), tangents=dict.fromkeys(range(arms.count), projection))
+        effects.append(Nuisances(arms, outcomes, inverse, probability[:, 1], clip, exact=weights).effects())
+    return ArmMeans(effects, weights, probability, inverse, weighting.notes)
 
 
 def _topped_up(terms: Terms, arms: Arms, projection: Projection, weights: Array) -> Array:

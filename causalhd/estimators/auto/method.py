@@ -7,19 +7,19 @@ import numpy as np
 
 from causalhd.design import Design
 from causalhd.design.columns import standardise
+from causalhd.design.sampling import Sampling
 from causalhd.errors import CausalError
 from causalhd.estimators import load_methods
 from causalhd.estimators.auto.arm_means import arm_means
 from causalhd.estimators.auto.models import Models, Terms
 from causalhd.estimators.auto.naming import describe
 from causalhd.inference import Estimate
-from causalhd.inference.variance import Sampling
+from causalhd.inference.corrections import corrected, covariance_of
 from causalhd.learners.completion import Choice
 from causalhd.learners.search.terms import Term, raw
 from causalhd.limits import require_memory
 from causalhd.overlap.determined import crossed_controls, refuse_negative_weights
 from causalhd.registry import REGISTRY, register
-from causalhd.scores.doubly_robust import contrasts
 from causalhd.scores.instrument import instrumented
 from causalhd.scores.propensity import Arms
 from causalhd.scores.reporting import with_selection
@@ -36,12 +36,11 @@ from causalhd.scores.reporting import with_selection
     use_when="You have no reason to choose another: it adapts to linear and to nonlinear confounding.",
     citation="This package; the search is after Friedman (1991)",
 )
-def auto(design: Design, *, estimand: str, clip: float | None = None, small_sample: bool = True) -> Estimate:
+def auto(design: Design, *, estimand: str, clip: float | None = None) -> Estimate:
     """The lasso method that suits the formula; and if the data show steps, bends or interactions, those too.
 
     Args:
         clip: The least probability that a weight divides by.
-        small_sample: False gives clusters the plain sandwich.
     """
     by_arm = estimand != "coefficient"
     if not by_arm and (clip is not None or design.propensity is not None):
@@ -49,7 +48,9 @@ def auto(design: Design, *, estimand: str, clip: float | None = None, small_samp
     refuse_negative_weights(design)
     load_methods()  # a worker that was sent this function has loaded no other method
     name = _linear_method(design, by_arm)
-    options: dict[str, Any] = {"small_sample": small_sample, "winsorize": False} | ({"clip": clip} if by_arm else {})
+    options: dict[str, Any] = {"small_sample": design.sampling.small_sample, "winsorize": False} | (
+        {"clip": clip} if by_arm else {}
+    )
     linear = REGISTRY[name].run(design, estimand, 0, options)
     if design.p == 0:
         return linear
@@ -68,13 +69,13 @@ def auto(design: Design, *, estimand: str, clip: float | None = None, small_samp
         return linear.described([f"No step, bend or interaction was found, so this is {name}."], terms={})
 
     if by_arm:
-        estimate = _from_arm_means(terms, estimand, clip, small_sample)
+        estimate = _from_arm_means(terms, estimand, clip)
     else:
         estimate = REGISTRY[name].run(_expanded(terms, terms.near_misses()), estimand, 0, options)
         plain = REGISTRY[name].run(_expanded(terms.pruned(), []), estimand, 0, options | {"top_up": False})
         details = {k: v for k, v in estimate.details.items() if k not in ("selected", "columns", "lasso_columns")}
-        estimate = _extrapolated(replace(estimate, notes=(), details=details), plain)
-    estimate = _beside(estimate, linear, name, Sampling(design.weights, design.clusters, small_sample))
+        estimate = _extrapolated(replace(estimate, notes=(), details=details), plain, design.sampling)
+    estimate = _beside(estimate, linear, name, design.sampling)
     if "instruments" in linear.details:
         estimate = estimate.described(instruments=estimate.details.get("instruments", linear.details["instruments"]))
     notes, found = describe(terms)
@@ -96,7 +97,7 @@ def _with_instruments(design: Design, labels: list[str]) -> Design:
 
 def _beside(estimate: Estimate, linear: Estimate, name: str, sampling: Sampling) -> Estimate:
     """Show the linear estimate too, and point it out if the terms found move it by more than half its error."""
-    value, error = linear.params[0], np.sqrt(sampling.covariance(linear)[0, 0])
+    value, error = linear.params[0], np.sqrt(covariance_of(linear, sampling)[0, 0])
     estimate = estimate.described(linear_estimate=float(value), linear_std_error=float(error))
     if abs(estimate.params[0] - value) <= error / 2:
         return estimate
@@ -104,27 +105,36 @@ def _beside(estimate: Estimate, linear: Estimate, name: str, sampling: Sampling)
     return estimate.described([note], {"If linear": f"{value:.4g}"})
 
 
-def _extrapolated(estimate: Estimate, without_weak_terms: Estimate) -> Estimate:
+def _extrapolated(estimate: Estimate, without_weak_terms: Estimate, sampling: Sampling) -> Estimate:
     """Allow for the terms that are too weak to be found.
 
     They move the estimate the same way as the weakest that were found: not at all if the true function
     has few terms, and about as far again if it is smooth. So go half way, and count that half as error.
     """
+    estimate, pruned = corrected(estimate, sampling), corrected(without_weak_terms, sampling)
     assert estimate.influence is not None
-    shift, scatter = estimate.params - without_weak_terms.params, estimate.influence - without_weak_terms.influence
+    shift, influence = estimate.params - pruned.params, estimate.influence + (estimate.influence - pruned.influence) / 2
+    means = estimate.arm_means and pruned.arm_means and _extrapolated(estimate.arm_means, pruned.arm_means, sampling)
     return replace(
-        estimate, params=estimate.params + shift / 2, influence=estimate.influence + scatter / 2, shift=shift
+        estimate,
+        params=estimate.params + shift / 2,
+        influence=influence,
+        covariance=sampling.sandwich(influence),
+        shift=shift,
+        arm_means=means,
     )
 
 
-def _from_arm_means(terms: Terms, estimand: str, clip: float | None, small_sample: bool) -> Estimate:
+def _from_arm_means(terms: Terms, estimand: str, clip: float | None) -> Estimate:
     design = terms.models.design
     arms = Arms.of(design, estimand)
     responses = [design.y, design.d] if design.instrument else [design.y]
     plain, fit = arm_means(terms.pruned(), arms, responses, clip), arm_means(terms, arms, responses, clip, top_up=True)
-    effect, *first_stage = (contrasts(_extrapolated(*pair)) for pair in zip(fit.means, plain.means))
+    effect, *first_stage = (
+        _extrapolated(own, pruned, design.sampling) for own, pruned in zip(fit.effects, plain.effects)
+    )
     if design.instrument:
-        effect = instrumented(effect, first_stage[0], Sampling(design.weights, design.clusters, small_sample))
+        effect = instrumented(effect, first_stage[0], design.sampling)
     used = fit.weights + (fit.weights - plain.weights) / 2
     own = used[np.arange(design.n), arms.arm]
     final = own - (used.sum(axis=1) - own) / (arms.count - 1)

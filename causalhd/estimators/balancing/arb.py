@@ -1,6 +1,5 @@
 """Approximate residual balancing."""
 
-from dataclasses import replace
 from typing import Literal
 
 import numpy as np
@@ -9,18 +8,18 @@ from causalhd.arrays import Array
 from causalhd.design import Design
 from causalhd.errors import require_between
 from causalhd.estimators.balancing.adjustment import (
-    amended,
-    inflated_residuals,
-    topped_up,
+    mean_leverage,
     union_models,
     wants_top_up,
     with_lassos,
+    with_top_up,
 )
-from causalhd.estimators.balancing.lassos import Tuning, outcome_lasso
+from causalhd.estimators.balancing.lassos import Penalties, outcome_lasso
 from causalhd.estimators.balancing.programs import ArmProgram, Solver, UserConstraints
 from causalhd.estimators.balancing.reporting import with_diagnostics
 from causalhd.inference import Estimate
 from causalhd.registry import register
+from causalhd.scores.doubly_robust import with_means
 from causalhd.scores.propensity import Arms
 from causalhd.solvers.distances import Variance
 from causalhd.solvers.newton import Unbounded
@@ -48,10 +47,9 @@ def arb(
     top_up: bool | None = None,
     l1_ratio: float | None = None,
     outcome_penalty: float | None = None,
-    folds: int = 5,
+    folds: int | None = None,
     constraints: UserConstraints | None = None,
     solver: Solver | None = None,
-    small_sample: bool = True,
 ) -> Estimate:
     """Fit the outcome in each arm, then weight its residuals so that every control is nearly balanced.
 
@@ -62,43 +60,50 @@ def arb(
         target: The effect in the "population", or averaged over this "sample"'s controls, whose error
             leaves out the variation of effects between rows.
         top_up: Refit the selected controls and rebalance the others, in place of the paper's elastic net.
-            This is the default unless `l1_ratio` or `outcome_penalty` is given.
+            This is the default unless `l1_ratio`, `outcome_penalty` or `folds` is given.
         l1_ratio: The lasso's share of the elastic net's penalty; 0.9 by default.
         outcome_penalty: The elastic net's penalty; by default it is cross-validated.
-        folds: Of that cross-validation.
+        folds: Of that cross-validation; 5 by default.
         constraints: A function `(w, x)` that returns more cvxpy constraints on an arm's weights `w`, which
             sum to 1. `x` is a frame of its controls, as standardised differences from the target's means.
         solver: "dual" or "cvxpy"; by default the dual, unless there are `constraints`.
-        small_sample: Correct the standard error for the parameters fitted by more than the paper does.
     """
-    arms, tuning = Arms.of(design, estimand), Tuning(seed, folds, outcome_penalty=outcome_penalty)
+    arms, in_sample = Arms.of(design, estimand), target == "sample"
+    _check(zeta, cap, l1_ratio)
+    wants_net = any(option is not None for option in (l1_ratio, outcome_penalty, folds))
+    notes = ["The elastic net was asked for, so the weights are not topped up."] if wants_net and top_up is None else []
+    top_up = wants_top_up(top_up, not wants_net, "the refit, which takes no l1_ratio=, outcome_penalty= or folds=")
+
+    weights = _weights(design, arms, zeta, cap, solver, constraints)
+    if top_up:
+        effect = with_top_up(design, arms, weights, union_models(design, arms), in_sample=in_sample)
+    else:
+        penalties = Penalties(seed, 5 if folds is None else folds, outcome_penalty=outcome_penalty)
+        effect = _with_elastic_nets(design, arms, weights, penalties, l1_ratio or 0.9, in_sample)
+    if in_sample:
+        notes.insert(0, "The interval is for the average over this sample's controls, not the population's.")
+    return with_diagnostics(effect.described(notes), design, arms)
+
+
+def _check(zeta: float, cap: bool | float, l1_ratio: float | None) -> None:
     require_between("zeta", zeta, 0, 1)
     if not isinstance(cap, bool | np.bool_) and cap != 1:
         require_between("cap", cap, 1)
     if l1_ratio is not None and l1_ratio != 1:
         require_between("l1_ratio", l1_ratio, 0, 1)
-    net_is_tuned = l1_ratio is not None or outcome_penalty is not None
-    notes = ["The elastic net was asked for, so the weights are not topped up."] * (net_is_tuned and top_up is None)
-    top_up = wants_top_up(top_up, not net_is_tuned, "the refit, which takes no l1_ratio= or outcome_penalty=")
 
-    weights = _weights(design, arms, zeta, cap, solver, constraints)
-    if top_up:
-        models = union_models(design, arms, small_sample=small_sample)
-        effect = topped_up(design, arms, weights, models)
-        if target == "sample":
-            residuals = design.y - np.where(arms.arm, models.fitted[1], models.fitted[0])
-            for k, projection in models.projections.items() if small_sample else ():
-                residuals = np.where(arms.arm == k, projection.deleted(residuals, design.clusters), residuals)
-    else:
-        fitted_arms, power = (0, 1) if target == "sample" else arms.modelled, 1 if small_sample else 0.5
-        nets = {k: outcome_lasso(design, k, tuning, l1_ratio=l1_ratio or 0.9) for k in fitted_arms}
-        effect, residuals = (
-            with_lassos(design, arms, weights, nets, power=power),
-            inflated_residuals(design, nets, power),
+
+def _with_elastic_nets(
+    design: Design, arms: Arms, weights: Array, penalties: Penalties, l1_ratio: float, in_sample: bool
+) -> Estimate:
+    nets = {k: outcome_lasso(design, k, penalties, l1_ratio=l1_ratio) for k in ((0, 1) if in_sample else arms.modelled)}
+    effect = with_lassos(design, arms, weights, nets, in_sample=in_sample)
+    if in_sample and not design.sampling.small_sample:  # the paper's own variance, with m / (m - df) in each arm
+        assert effect.arm_means is not None and effect.arm_means.influence is not None
+        return with_means(
+            effect, influence=effect.arm_means.influence / np.sqrt(1 - mean_leverage(design, nets))[:, None]
         )
-    if target == "sample":
-        effect = _given_the_controls(effect, arms, residuals)
-    return with_diagnostics(effect.described(notes), design, arms)
+    return effect
 
 
 def _weights(
@@ -121,12 +126,3 @@ def _weights(
             raise program.refusal(error, "Use a smaller zeta=, or solver='cvxpy'.", np.inf) from None
         program.place(solution, multipliers)
     return arms.normalised(design.weights * multipliers)
-
-
-def _given_the_controls(effect: Estimate, arms: Arms, residuals: Array) -> Estimate:
-    """With the controls held fixed, only the weighted residuals vary."""
-    weights = effect.weights if effect.final_weights is None else effect.final_weights
-    assert weights is not None
-    influence = (len(residuals) * weights * residuals)[:, None] * (arms.arm[:, None] == np.arange(2))
-    note = "The interval is for the average over this sample's controls, not the population's."
-    return replace(amended(effect, influence=influence, slope=None), riesz=None).described([note])

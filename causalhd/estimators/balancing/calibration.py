@@ -40,7 +40,6 @@ def calibration(
     distance: Literal["entropy", "empirical_likelihood", "quadratic"] = "entropy",
     constraints: UserConstraints | None = None,
     solver: Solver | None = None,
-    small_sample: bool = True,
 ) -> Estimate:
     """Give each arm the weights closest to uniform under which its means are exactly the target's.
 
@@ -50,7 +49,6 @@ def calibration(
         constraints: A function `(w, x)` that returns more cvxpy constraints on an arm's weights `w`, which
             sum to 1. `x` is a frame of its controls, as standardised differences from the target's means.
         solver: "dual" or "cvxpy"; by default the dual, unless there are `constraints`.
-        small_sample: Correct the standard error for leverage.
     """
     arms, (measure, power) = Arms.of(design, estimand), _DISTANCES[distance]
     notes, multipliers = check_room(design, arms), np.ones(design.n)
@@ -62,7 +60,7 @@ def calibration(
         except Unbounded as error:
             raise program.refusal(error, other_methods(arms)) from None
     weights = arms.normalised(design.weights * multipliers)
-    effect = calibration_score(design, arms, weights, multipliers**power, small_sample=small_sample)
+    effect = calibration_score(design, arms, weights, multipliers**power)
     refuse_exact_fit(design, effect)
     return with_diagnostics(effect.described(notes), design, arms)
 

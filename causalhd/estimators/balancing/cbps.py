@@ -11,8 +11,6 @@ from causalhd.arrays import Array
 from causalhd.design import Design
 from causalhd.errors import CausalError
 from causalhd.estimators.balancing.adjustment import (
-    MOST_LEVERAGE,
-    amended,
     beside_augmented,
     wants_top_up,
     with_regression,
@@ -20,16 +18,17 @@ from causalhd.estimators.balancing.adjustment import (
 from causalhd.estimators.balancing.logit import (
     cbps_loss,
     coordinates,
+    even_leverage,
     focal,
     likelihood_index,
-    weighted_difference,
-    with_degrees_of_freedom,
+    logit_difference,
     with_propensity,
 )
 from causalhd.estimators.balancing.programs import Solver, infeasible, other_methods, solve
 from causalhd.estimators.balancing.reporting import with_diagnostics
 from causalhd.estimators.balancing.room import check_room, refuse_exact_fit
 from causalhd.inference import Estimate
+from causalhd.inference.stacking import FittedIndex
 from causalhd.learners.samples import whole_sample
 from causalhd.registry import register
 from causalhd.scores.checks import arm_name
@@ -60,7 +59,6 @@ def cbps(
     augment: bool | None = None,
     top_up: bool | None = None,
     solver: Solver = "dual",
-    small_sample: bool = True,
 ) -> Estimate:
     """Weight by a logit propensity that is fitted to balance the controls, not to predict the treatment.
 
@@ -70,23 +68,22 @@ def cbps(
         augment: Correct the weighted means by an outcome regression; by default only with "over".
         top_up: With `augment` and many controls, rebalance those that the regression leaves out (the default).
         solver: "cvxpy" solves the balance equations' primal program instead of its dual.
-        small_sample: Correct the standard error for leverage.
     """
     arms, augment = Arms.of(design, estimand), moments == "over" if augment is None else augment
     top_up = wants_top_up(top_up, augment, "augment=True")
     if moments == "over" and solver == "cvxpy":
         raise CausalError("moments='over' is not a convex program, so it does not take solver='cvxpy'.")
     notes = check_room(design, arms)
-    fit = _exact(design, arms, solver, small_sample) if moments == "exact" else _over(design, arms, small_sample)
+    fit = _exact(design, arms, solver) if moments == "exact" else _over(design, arms)
     refuse_exact_fit(design, fit)
     assert fit.weights is not None
     if augment or moments == "over":
-        adjusted = with_regression(design, arms, fit.weights, seed, small_sample=small_sample, top_up=top_up)
+        adjusted = with_regression(design, arms, fit.weights, seed, top_up=top_up)
         fit = adjusted.described((), fit.facts, **fit.details) if augment else beside_augmented(design, fit, adjusted)
     return with_diagnostics(fit.described(notes), design, arms)
 
 
-def _exact(design: Design, arms: Arms, solver: Solver, small_sample: bool) -> Estimate:
+def _exact(design: Design, arms: Arms, solver: Solver) -> Estimate:
     loss = cbps_loss(arms)
     try:
         solution = solve(whole_sample(design), loss, Penalty(np.zeros(design.p)), solver)
@@ -99,18 +96,8 @@ def _exact(design: Design, arms: Arms, solver: Solver, small_sample: bool) -> Es
         raise infeasible(design, in_sds, error, subject, other_methods(arms)) from None
     index = solution.intercept + design.x @ solution.coef
     _, score, curvature = loss.at(index)
-    curvature = design.weights * np.maximum(curvature, 1e-12 * np.abs(loss.own))
-    tangent = Projection(design.x, curvature)  # in its basis the Hessian is the mean curvature times I
-    pull = -design.weights * score / curvature.mean()
-    effect = weighted_difference(design, arms, index, lambda v: pull * tangent.smoothed(v))
-    if small_sample:
-        assert effect.arm_means is not None and effect.arm_means.influence is not None
-        unit = np.where(curvature > 0, curvature, 1)
-        deleted = [tangent.deleted(own / unit, design.clusters, MOST_LEVERAGE) for own in effect.arm_means.influence.T]
-        if arms.target is not None:
-            member = arms.arm == arms.target
-            unit[member] *= arms.deleted_shares[member] / arms.target_shares[member]
-        effect = amended(effect, influence=np.column_stack(deleted) * unit[:, None], jackknifed=True)
+    fitted = FittedIndex.of(design.x, design.weights, score, np.maximum(curvature, 1e-12 * np.abs(loss.own)))
+    effect = logit_difference(design, arms, index, fitted, fitted.tangent.leverage)
     return with_propensity(effect, design, arms, solution.intercept, solution.coef)
 
 
@@ -153,7 +140,7 @@ class _BothMoments:
         return -len(index) * rows @ (self.whiten.T @ jacobian @ pinvh(jacobian.T @ jacobian))
 
 
-def _over(design: Design, arms: Arms, small_sample: bool) -> Estimate:
+def _over(design: Design, arms: Arms) -> Estimate:
     """The criterion is not convex, so it is run from the logit and from the exact solution, if that exists."""
     projection, starts = Projection(design.x, design.weights), [likelihood_index(design, arms)]
     basis = projection.basis
@@ -167,8 +154,8 @@ def _over(design: Design, arms: Arms, small_sample: bool) -> Estimate:
     best = min(fits, key=lambda fit: fit.value)
 
     influence = criterion.influence(best.index)
-    effect = weighted_difference(design, arms, best.index, lambda v: influence @ (v @ basis))
-    effect = with_degrees_of_freedom(effect, projection.rank if small_sample else 0)
+    leverage = even_leverage(design, projection.rank)
+    effect = logit_difference(design, arms, best.index, lambda v: influence @ (v @ basis), leverage)
     effect = with_propensity(effect, design, arms, *projection.coefficients(best.index))
     statistic, df = 2 * design.n * best.value, len(criterion.whiten) - projection.rank
     if design.clusters is not None or df < 1:  # the weighting matrix assumes independent rows

@@ -10,18 +10,17 @@ from causalhd.design import Design
 from causalhd.estimators.balancing.adjustment import (
     as_plain,
     beside_augmented,
-    topped_up,
     union_models,
     wants_top_up,
     with_lassos,
+    with_top_up,
     without_interval,
 )
-from causalhd.estimators.balancing.lassos import Tuning, outcome_lasso
+from causalhd.estimators.balancing.lassos import Penalties, outcome_lasso
 from causalhd.estimators.balancing.logit import cbps_loss, logit_weights, with_propensity
 from causalhd.estimators.balancing.programs import nearly_exact
 from causalhd.estimators.balancing.reporting import with_diagnostics
 from causalhd.inference import Estimate
-from causalhd.inference.variance import Sampling
 from causalhd.registry import register
 from causalhd.scores.propensity import Arms
 from causalhd.solvers.engine import minimise
@@ -52,7 +51,6 @@ def cbps_lasso(
     refit: bool = True,
     augment: bool = True,
     top_up: bool | None = None,
-    small_sample: bool = True,
 ) -> Estimate:
     """Select controls by penalising the balance conditions, then balance them and the outcome's predictors.
 
@@ -66,9 +64,8 @@ def cbps_lasso(
         augment: Correct the weighted means by an outcome regression. With neither this nor `refit`, the
             estimate has the lasso's bias and no interval.
         top_up: With `augment`, refit the outcome on selected controls and rebalance the others (the default).
-        small_sample: Correct the standard error for the parameters fitted.
     """
-    arms, tuning = Arms.of(design, estimand), Tuning(seed, folds, propensity_penalty, outcome_penalty)
+    arms, tuning = Arms.of(design, estimand), Penalties(seed, folds, propensity_penalty, outcome_penalty)
     top_up, loss = wants_top_up(top_up, augment, "augment=True"), cbps_loss(arms)
     coef, objective = _penalised(design, loss, propensity_penalty)
     intercept, slopes, notes = coef[0], coef[1:], list[str]()
@@ -81,9 +78,9 @@ def cbps_lasso(
     weights = logit_weights(arms, intercept + design.x @ slopes)[0]
 
     if top_up:
-        effect = topped_up(design, arms, weights, union_models(design, arms, small_sample=small_sample))
+        effect = with_top_up(design, arms, weights, union_models(design, arms))
     else:
-        effect = with_lassos(design, arms, weights, lassos, power=small_sample)
+        effect = with_lassos(design, arms, weights, lassos)
     if not augment:
         plain = as_plain(design, arms, effect)
         effect = beside_augmented(design, plain if refit else without_interval(plain), effect)
@@ -123,7 +120,7 @@ def _penalised(design: Design, loss: Balancing, level: float | None) -> tuple[Ar
 
 def _noise_levels(design: Design, x: Array, loss: Balancing, intercept: float) -> Array:
     """A little over half of what the criterion's gradient reaches by chance, at the fit with no controls."""
-    shares, sampling = design.weights / design.n, Sampling(design.weights, design.clusters)
+    shares, sampling = design.weights / design.n, design.sampling
     _, score, curvature = loss.at(np.full(design.n, intercept))
     gram, step, errors = x @ x.T if design.p > design.n else None, max(1, _BLOCK // design.n), []
     for start in range(0, x.shape[1], step):

@@ -1,13 +1,11 @@
 """The high-dimensional covariate balancing propensity score."""
 
-from dataclasses import replace
-
 import numpy as np
 
 from causalhd.arrays import Array
 from causalhd.design import Design
-from causalhd.estimators.balancing.adjustment import topped_up, union_models, with_lasso_details, with_lassos
-from causalhd.estimators.balancing.lassos import Family, Lasso, Tuned, Tuning, family_of, outcome_lasso
+from causalhd.estimators.balancing.adjustment import union_models, with_lasso_details, with_lassos, with_top_up
+from causalhd.estimators.balancing.lassos import Family, Lasso, Penalties, Tuned, family_of, outcome_lasso
 from causalhd.estimators.balancing.odds import known_log_odds, odds_weights
 from causalhd.estimators.balancing.programs import Solver, nearly_exact
 from causalhd.estimators.balancing.reporting import with_diagnostics
@@ -40,7 +38,6 @@ def hdcbps(
     folds: int = 5,
     top_up: bool = True,
     solver: Solver = "dual",
-    small_sample: bool = True,
 ) -> Estimate:
     """Fit the propensity by the lasso, then recalibrate it to balance what each arm's outcome lasso selects.
 
@@ -51,10 +48,9 @@ def hdcbps(
         folds: Of the cross-validation.
         top_up: Augment by a refit on the selected controls, and rebalance the others.
         solver: "cvxpy" solves the recalibration's primal program instead of its dual.
-        small_sample: Correct the standard error for the parameters fitted.
     """
     arms, family = Arms.of(design, estimand), family_of(design, family)
-    tuning = Tuning(seed, folds, propensity_penalty, outcome_penalty)
+    tuning = Penalties(seed, folds, propensity_penalty, outcome_penalty)
     index, level = known_log_odds(design, tuning), None
     if index is None:
         model = Tuned(design, whole_sample(design), Logistic(design.d), design.d)
@@ -76,15 +72,14 @@ def hdcbps(
     weights = odds_weights(design, arms, odds)
 
     if not top_up:
-        effect = with_lassos(design, arms, weights, lassos, power=small_sample)
+        effect = with_lassos(design, arms, weights, lassos)
     elif family != "poisson":
-        models = union_models(design, arms, small_sample=small_sample, logistic=family == "binomial")
-        effect = topped_up(design, arms, weights, models)
+        models = union_models(design, arms, logistic=family == "binomial")
+        effect = with_top_up(design, arms, weights, models)
     else:  # an unpenalised Poisson fit extrapolates wildly, so the refit is linear, of what the lasso leaves
         means = [lassos[k].fitted if k in lassos else np.zeros(design.n) for k in (0, 1)]
-        models = union_models(design, arms, small_sample=small_sample, y=design.y - np.choose(arms.arm, means))
-        fitted = {k: means[k] + models.fitted[k] for k in (0, 1)}
-        effect = topped_up(design, arms, weights, replace(models, y=design.y, fitted=fitted))
+        models = union_models(design, arms, y=design.y - np.choose(arms.arm, means))
+        effect = with_top_up(design, arms, weights, models.added_to(design.y, dict(enumerate(means))))
     effect = with_lasso_details(effect, design, lassos)
     effect = effect.described(notes, propensity_penalty=level, propensity=design.on_index(expit(index)))
     return with_diagnostics(effect, design, arms)

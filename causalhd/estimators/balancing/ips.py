@@ -12,17 +12,17 @@ from causalhd.estimators.balancing.adjustment import beside_augmented, wants_top
 from causalhd.estimators.balancing.kernels import KERNELS, Kernel
 from causalhd.estimators.balancing.logit import (
     coordinates,
+    even_leverage,
     likelihood_index,
+    logit_difference,
     logit_weights,
-    weighted_difference,
-    with_degrees_of_freedom,
     with_propensity,
 )
 from causalhd.estimators.balancing.reporting import with_diagnostics
 from causalhd.estimators.balancing.room import check_room
 from causalhd.inference import Estimate
 from causalhd.registry import register
-from causalhd.scores.augmented import difference_in_means
+from causalhd.scores.doubly_robust import difference_in_means
 from causalhd.scores.propensity import Arms
 from causalhd.solvers.engine import minimise
 from causalhd.solvers.gauss_newton import GaussNewton
@@ -47,7 +47,6 @@ def ips(
     kernel: Literal["exponential", "indicator", "projection"] = "exponential",
     augment: bool = True,
     top_up: bool | None = None,
-    small_sample: bool = True,
 ) -> Estimate:
     """Weight by the logit propensity that brings each arm's distribution of controls closest to everyone's.
 
@@ -56,11 +55,10 @@ def ips(
             to 2,000 rows.
         augment: Correct the weighted means by an outcome regression.
         top_up: With `augment` and many controls, rebalance those that the regression leaves out (the default).
-        small_sample: Correct the standard error for the parameters fitted.
     """
     arms, top_up = Arms.of(design, estimand), wants_top_up(top_up, augment, "augment=True")
     if design.p == 0:
-        return difference_in_means(design, arms, leverage_correction=small_sample)
+        return difference_in_means(design, arms)
     notes = check_room(design, arms)
     if kernel == "indicator" and design.p > 5:
         notes.append("Beyond five controls few rows lie above any other, so the indicator kernel tells little.")
@@ -71,13 +69,12 @@ def ips(
 
     sign = -1 if arms.target == 0 else 1  # one propensity serves every estimand
     index = sign * fit.index
-    effect = with_regression(
-        design, arms, logit_weights(arms, index)[0], seed, small_sample=small_sample, top_up=top_up
-    )
+    effect = with_regression(design, arms, logit_weights(arms, index)[0], seed, top_up=top_up)
     if not augment:
         influence = sign * criterion.influence(fit.index, projection.basis)
-        plain = weighted_difference(design, arms, index, lambda v: influence @ (v @ projection.basis))
-        effect = beside_augmented(design, with_degrees_of_freedom(plain, projection.rank * small_sample), effect)
+        leverage = even_leverage(design, projection.rank)
+        plain = logit_difference(design, arms, index, lambda v: influence @ (v @ projection.basis), leverage)
+        effect = beside_augmented(design, plain, effect)
     effect = with_propensity(effect, design, arms, *projection.coefficients(index))
     return with_diagnostics(effect.described(notes), design, arms)
 

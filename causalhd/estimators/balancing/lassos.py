@@ -13,7 +13,7 @@ from causalhd.learners.lasso import Path, lasso_penalty
 from causalhd.learners.refit import is_constant_on
 from causalhd.learners.samples import arm_sample
 from causalhd.parallel import generator
-from causalhd.scores.augmented import is_logistic
+from causalhd.scores.outcomes import is_logistic
 from causalhd.solvers.cross_validation import cross_validate
 from causalhd.solvers.engine import minimise
 from causalhd.solvers.losses import Logistic, Loss, Poisson, Squared, expit
@@ -28,7 +28,7 @@ _MOST_EXTRAPOLATED = 10  # times the largest count
 
 
 @dataclass(frozen=True)
-class Tuning:
+class Penalties:
     """How penalties are chosen: as given, or else by cross-validation."""
 
     seed: int
@@ -68,7 +68,7 @@ class Tuned:
         levels = lasso_penalty(sample, np.full(sample.p, level * self.l1_ratio), kept).levels
         return Penalty(levels, level * self.ridge * ~kept)
 
-    def best_level(self, tuning: Tuning) -> float:
+    def best_level(self, tuning: Penalties) -> float:
         """The level of least held-out loss."""
         sample, kept = self.sample, self.design.kept
         folds = draw_folds(sample, tuning.folds, generator(tuning.seed), self.classes)
@@ -107,7 +107,7 @@ def family_of(design: Design, family: Family | None) -> Family:
 def outcome_lasso(
     design: Design,
     arm: int,
-    tuning: Tuning,
+    tuning: Penalties,
     family: Family = "gaussian",
     *,
     row_weights: Array | None = None,

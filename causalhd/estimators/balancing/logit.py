@@ -4,17 +4,15 @@ The index is the log odds of the focal arm: the target arm if there is one, else
 """
 
 from collections.abc import Callable
-from dataclasses import replace
 
 import numpy as np
 import pandas as pd
 
 from causalhd.arrays import Array
 from causalhd.design import Design
-from causalhd.estimators.balancing.adjustment import amended
 from causalhd.inference import Estimate
-from causalhd.scores.doubly_robust import contrasts
 from causalhd.scores.propensity import Arms, logit_propensity
+from causalhd.scores.weighting import weighted_difference
 from causalhd.solvers.distances import Entropy
 from causalhd.solvers.losses import Balancing, Calibrated, expit
 from causalhd.solvers.projection import Projection
@@ -50,21 +48,17 @@ def coordinates(projection: Projection, index: Array) -> Array:
     return (projection.shares * index) @ projection.basis
 
 
-def weighted_difference(design: Design, arms: Arms, index: Array, influence: Callable[[Array], Array]) -> Estimate:
+def logit_difference(
+    design: Design, arms: Arms, index: Array, influence: Callable[[Array], Array], leverage: Array
+) -> Estimate:
     """The difference of weighted means. `influence(v)` is that of the fitted index on `v @ index`."""
     weights, slope = logit_weights(arms, index)
-    by_arm = weights[:, None] * (arms.arm[:, None] == np.arange(2))
-    means = design.y @ by_arm
-    terms = by_arm * (design.y[:, None] - means)
-    stacked = design.n * terms + np.column_stack([influence(own * slope) for own in terms.T])
-    return replace(contrasts(Estimate(means, stacked)), weights=weights)
+    return weighted_difference(design, arms, weights, slope, influence, leverage)
 
 
-def with_degrees_of_freedom(effect: Estimate, parameters: int) -> Estimate:
-    """Its variance times n / (n - parameters)."""
-    assert effect.arm_means is not None and effect.arm_means.influence is not None
-    influence = effect.arm_means.influence
-    return amended(effect, influence=influence * np.sqrt(len(influence) / (len(influence) - parameters)))
+def even_leverage(design: Design, parameters: int) -> Array:
+    """That under which leaving a row out multiplies the variance by n / (n - parameters)."""
+    return np.full(design.n, 1 - np.sqrt(1 - parameters / design.n))
 
 
 def with_propensity(effect: Estimate, design: Design, arms: Arms, intercept: float, slopes: Array) -> Estimate:

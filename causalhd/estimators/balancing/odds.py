@@ -5,7 +5,7 @@ import numpy as np
 from causalhd.arrays import Array
 from causalhd.design import Design
 from causalhd.errors import CausalError
-from causalhd.estimators.balancing.lassos import Tuning
+from causalhd.estimators.balancing.lassos import Penalties
 from causalhd.scores.propensity import Arms
 
 
@@ -15,7 +15,7 @@ def odds_weights(design: Design, arms: Arms, odds: Array) -> Array:
     return arms.normalised(design.weights * own)
 
 
-def known_log_odds(design: Design, tuning: Tuning) -> Array | None:
+def known_log_odds(design: Design, tuning: Penalties) -> Array | None:
     """Of treatment, if the propensity was given."""
     if design.propensity is None:
         return None

@@ -1,6 +1,5 @@
 """Regularised calibrated estimation."""
 
-from dataclasses import replace
 from typing import Literal
 
 import numpy as np
@@ -10,12 +9,12 @@ from causalhd.design import Design
 from causalhd.estimators.balancing.adjustment import (
     as_plain,
     beside_augmented,
-    sensitivity_parts,
+    nuisances_for,
     wants_top_up,
     with_lassos,
     without_interval,
 )
-from causalhd.estimators.balancing.lassos import Tuned, Tuning, family_of, outcome_lasso
+from causalhd.estimators.balancing.lassos import Penalties, Tuned, family_of, outcome_lasso
 from causalhd.estimators.balancing.odds import known_log_odds, odds_weights
 from causalhd.estimators.balancing.programs import Solver, infeasible, solve
 from causalhd.estimators.balancing.reporting import by_arm, with_diagnostics
@@ -26,9 +25,8 @@ from causalhd.learners.refit import projection_on
 from causalhd.learners.samples import arm_sample, whole_sample
 from causalhd.learners.union import union_of_controls
 from causalhd.registry import register
-from causalhd.scores.augmented import augmented_means, exact_weights, outcome_models, topped_up_weights
 from causalhd.scores.checks import arm_name
-from causalhd.scores.doubly_robust import contrasts
+from causalhd.scores.outcomes import outcome_models
 from causalhd.scores.propensity import Arms
 from causalhd.scores.reporting import with_selection
 from causalhd.solvers.losses import Calibrated
@@ -58,7 +56,6 @@ def rcal(
     augment: bool = True,
     top_up: bool | None = None,
     solver: Solver = "dual",
-    small_sample: bool = True,
 ) -> Estimate:
     """Fit each arm's propensity by a lasso on the calibration loss, and its outcome weighted by the fitted odds.
 
@@ -74,10 +71,9 @@ def rcal(
             no interval.
         top_up: With `refit`, rebalance the controls that it leaves out (the default).
         solver: "cvxpy" solves the propensity's primal program, at the chosen penalty, instead of its dual.
-        small_sample: Correct the standard error for the parameters fitted.
     """
     arms, model = Arms.of(design, estimand), family_of(design, family)
-    tuning = Tuning(seed, folds, propensity_penalty, outcome_penalty)
+    tuning = Penalties(seed, folds, propensity_penalty, outcome_penalty)
     top_up = wants_top_up(top_up, refit and augment, "refit=True and augment=True")
     odds, details = _odds(design, arms, tuning, solver)
     weights, lassos = odds_weights(design, arms, odds), {}
@@ -86,17 +82,15 @@ def rcal(
     if refit:
         own = [Choice(lasso.selected, lasso.selected) for lasso in lassos.values()]
         columns = Choice.joined([union_of_controls(design, PlugIn()), *own])
-        effect = _refitted(
-            design, arms, weights, odds, columns, model == "binomial", small_sample, top_up or not augment
-        )
+        effect = _refitted(design, arms, weights, odds, columns, model == "binomial", top_up or not augment)
     else:
-        effect = with_lassos(design, arms, weights, lassos, power=small_sample)
+        effect = with_lassos(design, arms, weights, lassos)
     if not augment:
         effect = beside_augmented(design, without_interval(as_plain(design, arms, effect)), effect)
     return with_diagnostics(effect.described((), None, **details), design, arms)
 
 
-def _odds(design: Design, arms: Arms, tuning: Tuning, solver: Solver) -> tuple[Array, dict[str, object]]:
+def _odds(design: Design, arms: Arms, tuning: Penalties, solver: Solver) -> tuple[Array, dict[str, object]]:
     """Against each row's own arm, from a separate fit for each weighted arm; 1 in a target arm."""
     if (known := known_log_odds(design, tuning)) is not None:
         return np.where(arms.arm == arms.target, 1, np.exp((1 - 2 * design.d) * known)), {}
@@ -116,29 +110,14 @@ def _odds(design: Design, arms: Arms, tuning: Tuning, solver: Solver) -> tuple[A
 
 
 def _refitted(
-    design: Design,
-    arms: Arms,
-    weights: Array,
-    odds: Array,
-    choice: Choice,
-    logistic: bool,
-    small_sample: bool,
-    top_up: bool,
+    design: Design, arms: Arms, weights: Array, odds: Array, choice: Choice, logistic: bool, top_up: bool
 ) -> Estimate:
     """The error uses the weights that the refit implies: the lasso's own are shrunken, and understate it."""
-    models = outcome_models(
-        design, arms, choice.columns, logistic=logistic, leverage_correction=small_sample, row_weights=odds
-    )
-    implied, final = exact_weights(arms, models.projections, weights), None
+    outcomes = outcome_models(design, arms, choice.columns, logistic=logistic, row_weights=odds)
+    nuisances = nuisances_for(design, arms, outcomes, weights).made_exact()
     if top_up:
-        unweighted = {k: projection_on(arm_sample(design, k), choice.columns) for k in arms.modelled}
-        final = topped_up_weights(design, arms, unweighted, implied)
-    effect = replace(
-        contrasts(augmented_means(arms, models, implied, final)),
-        weights=weights,
-        final_weights=implied if final is None else final,
-        riesz=sensitivity_parts(design, arms, models.fitted),
-        facts={"Outcome model": "refit" + ", topped up" * top_up},
-        notes=models.notes,
-    )
+        nuisances = nuisances.topped_up(
+            design, {k: projection_on(arm_sample(design, k), choice.columns) for k in arms.modelled}
+        )
+    effect = nuisances.effects().described(facts={"Outcome model": "refit, topped up" if top_up else "refit"})
     return with_selection(effect, design, choice)

@@ -51,7 +51,6 @@ def sbw(
     top_up: bool | None = None,
     constraints: UserConstraints | None = None,
     solver: Solver | None = None,
-    small_sample: bool = True,
 ) -> Estimate:
     """Give each arm the non-negative weights of least variance that bring its means close to the target's.
 
@@ -64,7 +63,6 @@ def sbw(
         constraints: A function `(w, x)` that returns more cvxpy constraints on an arm's weights `w`, which
             sum to 1. `x` is a frame of its controls, as standardised differences from the target's means.
         solver: "dual" or "cvxpy"; by default the dual, unless there are `constraints`.
-        small_sample: Correct the standard error for leverage.
     """
     arms, top_up = Arms.of(design, estimand), wants_top_up(top_up, augment, "augment=True")
     given = None if isinstance(tolerance, str) and tolerance == "auto" else _levels(design, tolerance)
@@ -78,11 +76,11 @@ def sbw(
             notes.append(f"The tolerance was widened to {used[k]:g} for {arm_name(design, k)}, to be feasible.")
 
     weights = arms.normalised(design.weights * multipliers)
-    effect = with_regression(design, arms, weights, seed, small_sample=small_sample, top_up=top_up)
+    effect = with_regression(design, arms, weights, seed, top_up=top_up)
     if not augment:
         errors, weighted = effect, multipliers > 0
         if few_controls(design, arms) and np.bincount(arms.arm, weighted)[arms.modelled].min() > 2 * design.p:
-            errors = calibration_score(design, arms, weights, weighted, small_sample=small_sample)
+            errors = calibration_score(design, arms, weights, weighted)
         effect = beside_augmented(design, as_plain(design, arms, errors), effect)
     facts = {"Tolerance": " / ".join(f"{level:g}" for level in used.values())}
     return with_diagnostics(effect.described(notes, facts, tolerance=by_arm(design, used)), design, arms)

@@ -6,11 +6,11 @@ from typing import Literal
 import numpy as np
 
 from causalhd.design import Design
-from causalhd.estimators.classical.stacking import fit_logit, propensity_influence, stacked_weights
+from causalhd.estimators.classical.stacking import fit_logit, stacked_weights
 from causalhd.inference import Estimate
 from causalhd.registry import register
-from causalhd.scores.augmented import augmented_means, exact_weights, is_logistic, outcome_models
-from causalhd.scores.doubly_robust import contrasts, riesz
+from causalhd.scores.doubly_robust import Nuisances, with_means
+from causalhd.scores.outcomes import is_logistic, outcome_models
 from causalhd.scores.propensity import Arms
 
 
@@ -30,7 +30,6 @@ def aipw(
     family: Literal["gaussian", "binomial"] = "gaussian",
     variance: Literal["stacked", "score"] = "stacked",
     clip: float | None = None,
-    leverage_correction: bool = True,
 ) -> Estimate:
     """Outcome regression in each arm, corrected by the inverse-propensity-weighted residuals.
 
@@ -38,24 +37,20 @@ def aipw(
         family: Least squares, or a logit for a binary outcome.
         variance: "stacked" holds if either model is right; "score" needs both.
         clip: The least probability that a weight divides by.
-        leverage_correction: Use leave-one-out residuals in the standard error.
     """
     arms, logistic = Arms.of(design, estimand), is_logistic(design, family)
-    models = outcome_models(
-        design, arms, np.arange(design.p), logistic=logistic, leverage_correction=leverage_correction
+    outcomes, logit = (
+        outcome_models(design, arms, np.arange(design.p), logistic=logistic),
+        fit_logit(design, arms, clip),
     )
-    model = fit_logit(design, arms, clip)
-    weights = model.weighting.weights
-    means = augmented_means(arms, models, weights)
+    weights = logit.weighting.weights
+    nuisances = Nuisances(arms, outcomes, weights, logit.probability, clip)
+    effect = nuisances.effects()
     if variance == "stacked":
-        stacked = augmented_means(arms, models, stacked_weights(arms, models, weights))
-        terms = np.column_stack([weights * (arms.arm == k) * (design.y - models.fitted[k]) for k in (0, 1)])
-        assert stacked.influence is not None
-        means = replace(means, influence=stacked.influence + propensity_influence(design, arms, model, terms))
-    effect = replace(
-        contrasts(means),
-        weights=weights,
-        final_weights=exact_weights(arms, models.projections, weights),
-        riesz=riesz(arms, design.y, models.fitted, model.probability, clip),
-    )
-    return effect.described(models.notes + model.weighting.notes, propensity=design.on_index(model.probability))
+        means = replace(nuisances, exact=stacked_weights(arms, outcomes, weights)).means()
+        influence = means.influence
+        if logit.index is not None:
+            terms = [weights * (arms.arm == k) * (design.y - outcomes.fitted[k]) for k in (0, 1)]
+            influence = influence + np.column_stack([logit.index(own * logit.slope) for own in terms])
+        effect = with_means(effect, influence=influence, residuals=means.residuals)
+    return effect.described(logit.weighting.notes, propensity=design.on_index(logit.probability))

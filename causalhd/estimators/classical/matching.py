@@ -10,6 +10,7 @@ from causalhd.arrays import Array
 from causalhd.design import Design
 from causalhd.errors import CausalError, require_between, require_count
 from causalhd.inference import Estimate
+from causalhd.inference.jackknife import left_out
 from causalhd.registry import register
 from causalhd.scores.checks import arm_name, refuse_reproduced, require_room
 from causalhd.scores.doubly_robust import contrasts
@@ -120,7 +121,7 @@ def matching(
         counted = (own + squared) * population
         if projection is not None and variance == "jackknife":
             residual = projection.residual(y)
-            noise[k] = ((final * projection.deleted(residual, None)) ** 2 - counted * residual**2)[donors.rows].sum()
+            noise[k] = ((final * left_out(projection, residual)) ** 2 - counted * residual**2)[donors.rows].sum()
         else:
             times = donors.totals((own + uses) ** 2 - counted)
             noise[k] = times @ donors.noise(y, times > 1e-12, variance_neighbors, tie_tolerance)

@@ -1,4 +1,4 @@
-"""What estimating the parametric models adds to the influence values (the stacked sandwich)."""
+"""The logit propensity on every control, and what estimating the outcome models adds to the error."""
 
 from dataclasses import dataclass
 
@@ -6,19 +6,19 @@ import numpy as np
 
 from causalhd.arrays import Array
 from causalhd.design import Design
-from causalhd.scores.augmented import OutcomeModels
+from causalhd.inference.stacking import FittedIndex
 from causalhd.scores.checks import arm_name, require_room
+from causalhd.scores.outcomes import OutcomeModels
 from causalhd.scores.propensity import Arms, Weighting, inverse_probability, logit_propensity
 from causalhd.solvers.projection import Projection
 
 
 @dataclass(frozen=True)
 class Logit:
-    """The propensity model on all controls, and its weights."""
-
     probability: Array
     weighting: Weighting
-    tangent: Projection | None  # least squares weighted by its curvature; None if the propensity is known
+    index: FittedIndex | None  # None if the propensity is known
+    slope: Array  # of each row's log weight in the index
 
 
 def fit_logit(design: Design, arms: Arms, clip: float | None) -> Logit:
@@ -27,21 +27,11 @@ def fit_logit(design: Design, arms: Arms, clip: float | None) -> Logit:
     if design.propensity is None and design.p >= sizes[arm] // 2:
         rank = design.p + 1 if design.p > 2 * sizes[arm] else Projection(design.x, design.weights).rank
         require_room(design, rank, int(sizes[arm]), arm_name(design, arm))
-    probability = logit_propensity(design, np.arange(design.p))
-    curvature = design.weights * np.maximum(probability * (1 - probability), 1e-12)
-    tangent = Projection(design.x, curvature) if design.propensity is None else None
-    return Logit(probability, inverse_probability(arms, probability, clip), tangent)
-
-
-def propensity_influence(design: Design, arms: Arms, model: Logit, terms: Array) -> Array:
-    """The logit's part in the influence of sums of `terms` (n x k), each a row's weight times something."""
-    if model.tangent is None:
-        return np.zeros_like(terms)
-    m, sign = model.probability, 2.0 * arms.arm - 1
-    # The slope of a row's log weight in the logit index.
-    slope = m - arms.arm if arms.target is None else -sign * (arms.arm != arms.target)
-    pull = np.column_stack([model.tangent.smoothed(own * slope * ~model.weighting.bounded) for own in terms.T])
-    return pull * (design.weights * (arms.arm - m) / np.mean(design.weights * m * (1 - m)))[:, None]
+    chance = logit_propensity(design, np.arange(design.p))
+    weighting = inverse_probability(arms, chance, clip)
+    index = None if arms.known else FittedIndex.of_logit(design.x, design.weights, arms.arm, chance)
+    slope = chance - arms.arm if arms.target is None else (1.0 - 2 * arms.arm) * (arms.arm != arms.target)
+    return Logit(chance, weighting, index, slope * ~weighting.bounded)
 
 
 def stacked_weights(arms: Arms, models: OutcomeModels, weights: Array) -> Array:

@@ -7,10 +7,10 @@ import numpy as np
 import pandas as pd
 
 from causalhd.arrays import Array
+from causalhd.design.sampling import Sampling
 from causalhd.estimators.did.cohorts import SMALL_GROUP
 from causalhd.inference import Estimate
-from causalhd.inference.estimate import side_by_side
-from causalhd.inference.variance import Sampling
+from causalhd.inference.estimate import stacked
 
 
 @dataclass(frozen=True, eq=False)
@@ -62,14 +62,14 @@ class GroupTime:
     def by_event_time(self) -> tuple[Array, Estimate, Estimate]:
         """The event times, their effects, and the plain mean of those from 0 on."""
         times = np.unique(self.event_time)
-        effects = side_by_side([self.average(self.event_time == time) for time in times])
+        effects = stacked([self.average(self.event_time == time) for time in times])
         return times, effects, plain_mean(effects, times >= 0)
 
     def by_cohort(self) -> tuple[Array, Estimate, Estimate]:
         """The cohorts, their mean effects once treated, and the mean of those by size."""
         after = self.event_time >= 0
         cohorts = np.unique(self.cohort[after])
-        effects = side_by_side([plain_mean(self.effects, after & (self.cohort == cohort)) for cohort in cohorts])
+        effects = stacked([plain_mean(self.effects, after & (self.cohort == cohort)) for cohort in cohorts])
         return cohorts, effects, self.by_size(effects, cohorts)
 
     def with_errors(
@@ -80,7 +80,7 @@ class GroupTime:
         `cohorts` lists those on which each effect rests, where they may be too small to show their own noise.
         """
         assert effects.influence is not None
-        covariance = self.sampling.covariance(effects)
+        covariance = self.sampling.sandwich(effects.influence)
         for k, own in enumerate(cohorts if self.small_sample else ()):
             floor = _pooled_variance(effects.influence[:, k], np.isin(self.cohort_of_unit, own))
             covariance[k, k] = max(covariance[k, k], floor)

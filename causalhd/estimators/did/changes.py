@@ -8,11 +8,13 @@ import numpy as np
 from causalhd.arrays import Array
 from causalhd.errors import CausalError, counted, listing
 from causalhd.inference import Estimate
+from causalhd.inference.stacking import FittedIndex
 from causalhd.learners.crossfit import Learner, Separately, cross_fit
 from causalhd.overlap import MOST_UNMATCHED
 from causalhd.scores.checks import CHANCE
-from causalhd.scores.cross_fitted import ArmModels, by_arm, membership
-from causalhd.scores.doubly_robust import doubly_robust, riesz
+from causalhd.scores.cross_fitted import ArmModels, averaged, by_arm, membership
+from causalhd.scores.doubly_robust import Nuisances
+from causalhd.scores.outcomes import OutcomeModels
 from causalhd.scores.propensity import Arms, inverse_probability
 from causalhd.solvers.engine import minimise
 from causalhd.solvers.losses import Calibrated, Logistic, Loss, expit
@@ -38,12 +40,12 @@ class Changes:
     notes: list[str] = field(default_factory=list)
 
     def effect(self, y: Array, fitted: dict[int, Array], weights: Array, chance: Array) -> Estimate:
-        effect = doubly_robust(self.arms, y, fitted, weights)
-        if not self.sensitivity:
-            return effect
-        if 1 not in fitted:
+        if self.sensitivity and 1 not in fitted:
             fitted = fitted | {1: Projection(self.x, 1.0 * self.arms.arm).fitted(y)}
-        return replace(effect, riesz=riesz(self.arms, y, fitted, chance, 1 - MOST_PROPENSITY))
+        outcomes = OutcomeModels(y, fitted)
+        return Nuisances(
+            self.arms, outcomes, weights, chance if self.sensitivity else None, 1 - MOST_PROPENSITY
+        ).effects()
 
     def no_overlap(self, coef: Array) -> CausalError:
         worst = [self.names[j] for j in np.argsort(-np.abs(coef))[:3] if coef[j]]
@@ -77,8 +79,8 @@ def parametric(changes: Changes) -> list[Estimate]:
             f"{MOST_PROPENSITY} or more got no weight."
         )
     weights = arms.normalised(np.where(d == 1, 1, np.exp(np.minimum(index, 700)) * ~trimmed))
-    own, curvature = weights * (1 - d), np.maximum(chance * (1 - chance), 1e-12)
-    stacked, tangent = outcome.exact_weights(own, arms.target_shares), Projection(changes.x, curvature)
+    own, logit = weights * (1 - d), FittedIndex.of_logit(changes.x, arms.weights, d, chance)
+    stacked = outcome.exact_weights(own, arms.target_shares)
     effects = []
     for y in changes.y:
         fitted = outcome.fitted(y)
@@ -86,8 +88,7 @@ def parametric(changes: Changes) -> list[Estimate]:
         effect, residual = changes.effect(y, {0: fitted}, weights, chance), y - fitted
         assert effect.influence is not None
         from_outcome = len(y) * (stacked - own) * outcome.residual(y)
-        from_logit = (d - chance) * tangent.smoothed(own * residual) / curvature.mean()
-        effects.append(replace(effect, influence=effect.influence[:, 0] - from_outcome - from_logit))
+        effects.append(replace(effect, influence=effect.influence[:, 0] - from_outcome - logit(own * residual)))
     return effects
 
 
@@ -134,13 +135,8 @@ class CrossFitted:
             repeats.append([changes.effect(y, own, weights, chance) for y, own in zip(changes.y, fitted)])
         if count := int(bounded.sum()):
             changes.notes.append(f"For {changes.name} the propensity was bounded in {counted(count, 'unit')}.")
-        return [_averaged(splits) for splits in zip(*repeats)]
-
-
-def _averaged(splits: Sequence[Estimate]) -> Estimate:
-    """Means, unlike medians, commute with the sums over cells."""
-    means = {name: np.mean([getattr(split, name) for split in splits], axis=0) for name in ("params", "influence")}
-    return replace(splits[0], **means)
+        # Means, unlike medians, commute with the sums over cells.
+        return [averaged(splits) for splits in zip(*repeats)]
 
 
 def _propensity_index(changes: Changes, loss: Loss) -> Array:

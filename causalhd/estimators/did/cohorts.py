@@ -37,14 +37,14 @@ class Contrast:
 
 
 @dataclass(frozen=True, eq=False)
-class Plan:
+class CellPlan:
     cohort: Array  # of each unit; -1 if it is only ever compared with, or not used
     used: Array  # the units that enter some cell
     contrasts: list[Contrast]
     notes: list[str]
 
 
-def plan_cells(panel: Panel, anticipation: int, never_only: bool, varying_base: bool, fixed_controls: bool) -> Plan:
+def plan_cells(panel: Panel, anticipation: int, never_only: bool, varying_base: bool, fixed_controls: bool) -> CellPlan:
     count, start = len(panel.periods), panel.first_treated
     cohort, pool, end, notes = _cohorts(panel, anticipation)
     if not never_only:
@@ -86,7 +86,7 @@ def plan_cells(panel: Panel, anticipation: int, never_only: bool, varying_base: 
         used[contrast.units] = True
     found = list(contrasts.values())
     notes += _lost_units(panel, used, found) + _unseen_starts(panel, cohort) + _small_groups(panel, found)
-    return Plan(cohort, used, found, notes)
+    return CellPlan(cohort, used, found, notes)
 
 
 def _names(panel: Panel, units: Array) -> str:

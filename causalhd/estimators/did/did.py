@@ -7,15 +7,15 @@ import pandas as pd
 
 from causalhd.arrays import Array
 from causalhd.design import Design
-from causalhd.design.order import by_first_row
+from causalhd.design.sampling import Sampling
 from causalhd.errors import CausalError, require_between, require_count
 from causalhd.estimators.did.aggregation import GroupTime
 from causalhd.estimators.did.changes import Changes, CrossFitted, Estimator, calibrated, parametric, unadjusted
-from causalhd.estimators.did.cohorts import Contrast, Plan, plan_cells, treated_in
+from causalhd.estimators.did.cohorts import CellPlan, Contrast, plan_cells, treated_in
 from causalhd.estimators.did.nuisances import choose_models, learners_for
 from causalhd.estimators.did.unit_folds import unit_partitions
 from causalhd.inference import Estimate
-from causalhd.inference.variance import FEW_CLUSTERS, Sampling
+from causalhd.inference.variance import FEW_CLUSTERS
 from causalhd.limits import require_memory
 from causalhd.overlap.regions import RegionSearch, lacking
 from causalhd.panel.panel import Panel, read_panel, without_controls
@@ -102,9 +102,7 @@ def did(
         )
     _refuse_regions(design, panel, plan, clusters)
     cohort, period, effects, notes = _cell_effects(design, panel, plan, estimator)
-    sampling = Sampling(
-        np.ones(plan.used.sum()), None if clusters is None else by_first_row(clusters[plan.used]), False
-    )
+    sampling = Sampling.of(int(plan.used.sum()), None if clusters is None else clusters[plan.used], small_sample=False)
     cells = GroupTime(
         cohort,
         period,
@@ -135,7 +133,7 @@ def did(
     )
 
 
-def _degrees_of_freedom(design: Design, plan: Plan, clusters: Array | None, small_sample: bool) -> float:
+def _degrees_of_freedom(design: Design, plan: CellPlan, clusters: Array | None, small_sample: bool) -> float:
     """The error is estimated from the scatter within each group, so the smaller group limits what is known of it."""
 
     def independent(units: Array) -> int:
@@ -165,7 +163,7 @@ def _degrees_of_freedom(design: Design, plan: Plan, clusters: Array | None, smal
     return np.inf if clusters is None else independent(np.flatnonzero(plan.used)) - 1.0
 
 
-def _refuse_regions(design: Design, panel: Panel, plan: Plan, clusters: Array | None) -> None:
+def _refuse_regions(design: Design, panel: Panel, plan: CellPlan, clusters: Array | None) -> None:
     """Treated units need comparison units with like controls."""
     for contrast in plan.contrasts if design.p else ():
         cell, units, treated = contrast.cells[0], contrast.units, contrast.treated
@@ -184,7 +182,7 @@ def _refuse_regions(design: Design, panel: Panel, plan: Plan, clusters: Array | 
 
 
 def _cell_effects(
-    design: Design, panel: Panel, plan: Plan, estimator: Estimator
+    design: Design, panel: Panel, plan: CellPlan, estimator: Estimator
 ) -> tuple[Array, Array, Estimate, list[str]]:
     """Each cell's cohort and period, their effects with influence values over all used units, and notes."""
     cells = sorted((cell.cohort, cell.period) for contrast in plan.contrasts for cell in contrast.cells)

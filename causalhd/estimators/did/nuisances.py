@@ -4,7 +4,7 @@ from typing import Any
 
 from causalhd.design import Design
 from causalhd.errors import CausalError, counted, listing, require_between
-from causalhd.estimators.did.cohorts import Plan
+from causalhd.estimators.did.cohorts import CellPlan
 from causalhd.learners.crossfit import Learner
 from causalhd.learners.named import FixedLasso, find_learner
 from causalhd.panel.panel import Panel, without_controls
@@ -13,7 +13,7 @@ UNITS_PER_CONTROL = 5  # in the smaller group of every cell, for unpenalised mod
 LEAST_CROSS_FITTED = 10
 
 
-def choose_models(design: Design, panel: Panel, plan: Plan, nuisance: str, tuned: list[str]) -> str:
+def choose_models(design: Design, panel: Panel, plan: CellPlan, nuisance: str, tuned: list[str]) -> str:
     if tuned and (design.p == 0 or nuisance in ("parametric", "calibrated")):
         remedy = "use nuisance='crossfit'" if design.p else "add controls"
         raise CausalError(

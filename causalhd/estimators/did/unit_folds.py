@@ -7,7 +7,7 @@ from causalhd.arrays import Array
 from causalhd.design import Design
 from causalhd.design.order import by_first_row
 from causalhd.errors import CausalError, require_count
-from causalhd.estimators.did.cohorts import Plan
+from causalhd.estimators.did.cohorts import CellPlan
 from causalhd.learners.folds import draw_folds
 from causalhd.panel.panel import Panel
 from causalhd.parallel import generator
@@ -21,7 +21,7 @@ REPEATED_UNITS = 1_200  # units times extra splits: the luck of one split fades 
 def unit_partitions(
     design: Design,
     panel: Panel,
-    plan: Plan,
+    plan: CellPlan,
     clusters: Array | None,
     folds: int | pd.Series | None,
     repeats: int | None,
@@ -51,7 +51,7 @@ def unit_partitions(
     return list(partitions)
 
 
-def _contents(design: Design, panel: Panel, plan: Plan, clusters: Array | None) -> Array:
+def _contents(design: Design, panel: Panel, plan: CellPlan, clusters: Array | None) -> Array:
     """Keys that tell units apart, the most significant last: cohort, outcomes, controls, then their cluster's."""
     seen, mixture = panel.rows >= 0, np.zeros(design.n)
     rng = generator(0)

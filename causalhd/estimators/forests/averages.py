@@ -15,16 +15,16 @@ from causalhd.arrays import Array
 from causalhd.design import Design
 from causalhd.estimators.forests.centering import Centred
 from causalhd.inference import Estimate
-from causalhd.inference.variance import Sampling
+from causalhd.inference.corrections import corrected
 from causalhd.learners.completion import Choice
 from causalhd.learners.plug_in import PlugIn, plug_in_lasso
 from causalhd.learners.refit import Fit
 from causalhd.learners.samples import whole_sample
 from causalhd.learners.union import capped_union, response_lassos, union_of_controls
-from causalhd.scores.augmented import augmented, outcome_models
-from causalhd.scores.doubly_robust import doubly_robust, riesz
+from causalhd.scores.doubly_robust import Nuisances
 from causalhd.scores.instrument import instrumented
 from causalhd.scores.linear import coefficients, regress
+from causalhd.scores.outcomes import OutcomeModels, outcome_models
 from causalhd.scores.propensity import Arms, inverse_probability
 
 _COMFORTABLE = 0.05  # a propensity below it deserves a note
@@ -36,7 +36,6 @@ class Averages:
     centred: Centred
     clip: float | None
     top_up: bool
-    small_sample: bool
 
     @cached_property
     def propensity(self) -> Array:
@@ -68,14 +67,13 @@ class Averages:
         fitted, residual = dict(enumerate(means.T)), y - means[np.arange(design.n), arms.arm]
         weighting = inverse_probability(arms, self.propensity, self.clip)
         weights = weighting.weights if arms.target is None and not self.top_up else arms.normalised(weighting.weights)
+        chance = self.propensity[:, 1] if arms.count == 2 else None
         if self.top_up:
-            models = outcome_models(design, arms, self._selected, y=residual)
-            fitted = {k: fitted[k] + models.fitted[k] for k in fitted}
-            estimate = augmented(design, arms, replace(models, y=y, fitted=fitted), weights, top_up=True)
+            outcomes = outcome_models(design, arms, self._selected, y=residual).added_to(y, fitted)
+            estimate = Nuisances(arms, outcomes, weights, chance, self.clip).topped_up(design).effects()
         else:
-            estimate = self._as_grf(doubly_robust(arms, y, fitted, weights), arms, weights * residual)
-        if arms.count == 2:
-            estimate = replace(estimate, riesz=riesz(arms, y, fitted, self.propensity[:, 1], self.clip))
+            estimate = Nuisances(arms, OutcomeModels(y, fitted), weights, chance, self.clip).effects()
+            estimate = self._as_grf(estimate, arms, weights * residual)
         return estimate.described(weighting.notes + self._overlap_notes(arms))
 
     def _as_grf(self, estimate: Estimate, arms: Arms, weighted_residual: Array) -> Estimate:
@@ -104,7 +102,7 @@ class Averages:
         design, centred = self.design, self.centred
         reduced_form = self.by_arm("late", design.y, centred.y, on_y)
         first_stage = self.by_arm("late", design.d, centred.d[:, 0], on_d)
-        ratio = instrumented(reduced_form, first_stage, self._sampling)
+        ratio = instrumented(reduced_form, first_stage, self.design.sampling)
         return replace(ratio, weights=reduced_form.weights, notes=reduced_form.notes)
 
     def coefficient(self) -> Estimate:
@@ -113,24 +111,31 @@ class Averages:
         reduced_form = self._slope(centred.y, weights)
         if self.design.instrument is None:
             return reduced_form
-        return instrumented(reduced_form, self._slope(centred.d[:, 0], weights), self._sampling)
+        return instrumented(reduced_form, self._slope(centred.d[:, 0], weights), self.design.sampling)
 
     def average_slope(self, effects: Array, variance: Array) -> Estimate:
         """The mean slope in a continuous treatment, whose `variance` given the controls weights the residuals."""
         weights, tau = self.design.weights, effects[:, 0]
         correction = self._slope(self.centred.residual(effects), weights / variance / np.mean(weights / variance))
+        correction = corrected(correction, self.design.sampling)
         assert correction.influence is not None
         mean = np.mean(weights * tau)
         influence = correction.influence[:, 0] + weights * (tau - mean)
-        return replace(correction, params=mean + correction.params, influence=influence, slope=weights, riesz=None)
-
-    def _slope(self, response: Array, weights: Array) -> Estimate:
-        design = replace(self.design, y=response, weights=weights)
-        fit = regress(design, self.centred.z, self._selected)
-        return coefficients(
-            design, fit, "hc3" if self.small_sample or design.clusters is None else "hc1", top_up=self.top_up
+        covariance = self.design.sampling.sandwich(influence[:, None])
+        return replace(
+            correction,
+            params=mean + correction.params,
+            influence=influence,
+            covariance=covariance,
+            slope=weights,
+            riesz=None,
         )
 
-    @property
-    def _sampling(self) -> Sampling:
-        return Sampling(self.design.weights, self.design.clusters, self.small_sample)
+    def _slope(self, response: Array, weights: Array) -> Estimate:
+        design = replace(self.design, y=response, sampling=replace(self.design.sampling, weights=weights))
+        sampling, fit = design.sampling, regress(design, self.centred.z, self._selected)
+        if self.top_up or sampling.small_sample:
+            return coefficients(design, fit, "hc3", top_up=self.top_up)
+        if design.clusters is not None:  # grf's own errors: HC1 by cluster, and otherwise HC3
+            return coefficients(design, fit, "hc1", top_up=False)
+        return corrected(coefficients(design, fit, "hc3", top_up=False), replace(sampling, leverage_correction=True))

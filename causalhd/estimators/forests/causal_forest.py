@@ -57,7 +57,6 @@ def causal_forest(
     equalize_cluster_weights: bool = False,
     clip: float | None = None,
     top_up: bool | None = None,
-    small_sample: bool = True,
 ) -> Estimate:
     """Estimate the effect at every value of the controls, and its doubly robust average.
 
@@ -84,7 +83,6 @@ def causal_forest(
         equalize_cluster_weights: Give each cluster the same weight, whatever its size.
         clip: The least probability that a weight divides by.
         top_up: Adjust and rebalance the average as `lasso_aipw` does; by default, unless centering="forest".
-        small_sample: Use jackknife-type errors when clusters are few.
     """
     settings = Settings(
         num_trees, sample_fraction, mtry, min_node_size, honesty, honesty_fraction, prune, alpha, imbalance_penalty,
@@ -110,7 +108,7 @@ def causal_forest(
     else:
         forest = replace(forest, given=per_row("tau_hat", tau_hat)[:, None])
 
-    averages = Averages(linear, centred, clip, nuisances.lasso if top_up is None else top_up, small_sample)
+    averages = Averages(linear, centred, clip, nuisances.lasso if top_up is None else top_up)
     if estimand == "late":
         estimate = averages.for_compliers(forest.first_stage(centred.y), forest.first_stage(centred.d[:, 0]))
     elif design.treatment.kind == "continuous" and design.instrument is None and estimand != "overlap":
@@ -158,4 +156,4 @@ def _equalized(design: Design) -> Design:
             {"equalize_cluster_weights": None},
         )
     weights = 1 / np.bincount(design.clusters)[design.clusters]
-    return replace(design, weights=weights / weights.mean())
+    return replace(design, sampling=replace(design.sampling, weights=weights / weights.mean()))

@@ -8,6 +8,7 @@ import numpy as np
 from causalhd.arrays import Array
 from causalhd.compiled import kernel
 from causalhd.design import Design
+from causalhd.inference.jackknife import left_out
 from causalhd.solvers.projection import Projection
 
 NEIGHBOURS = 3
@@ -121,7 +122,7 @@ class Side:
             _neighbour_residuals(self.distance, self.starts[: self.starts.searchsorted(count) + 1], u, out)
             return out
         fit = Projection(self.powers(order, h, count), self.kernel(h, count))
-        return fit.deleted(fit.residual(u), self.clusters[:count]) if jackknife else fit.residual(u)
+        return left_out(fit, fit.residual(u), self.clusters[:count]) if jackknife else fit.residual(u)
 
     def variance(self, u: Array, weights: Array, order: int, h: float) -> float:
         """Of `weights @ u`."""

@@ -7,11 +7,13 @@ import numpy as np
 from causalhd.arrays import Array
 from causalhd.design import Design
 from causalhd.design.order import by_first_row
+from causalhd.design.sampling import Sampling
 from causalhd.design.sizes import LEAST_CLUSTERS_IN_ARM
 from causalhd.errors import CausalError, counted
 from causalhd.estimators.rd.local import Side
 from causalhd.inference import Estimate
-from causalhd.inference.variance import FEW_CLUSTERS, Sampling
+from causalhd.inference.corrections import covariance_of
+from causalhd.inference.variance import FEW_CLUSTERS
 
 ROWS_PER_CONTROL = 20
 FEW_ROWS = 50  # on a side, within the bandwidth
@@ -57,7 +59,7 @@ class Window:
                 )
             clusters = by_first_row(design.clusters[np.concatenate(rows)])
         jackknife = small_sample and clusters is not None and clusters.max() + 1 < FEW_CLUSTERS
-        sampling = Sampling(np.ones(sum(map(len, rows))), clusters, jackknife)
+        sampling = Sampling.of(sum(map(len, rows)), clusters, jackknife)
         return cls(sides, h, b, np.concatenate(plain), np.concatenate(corrected), sampling, jackknife)
 
     def allowing_for(self, controls: int, counts: list[int]) -> "Window":
@@ -83,5 +85,5 @@ class Window:
 
     def _measured(self, series: Array, weights: Array, noise: Array) -> Estimate:
         jumps = Estimate(series @ weights, (len(weights) * weights * noise).T, jackknifed=self.jackknife)
-        df = self.df or self.sampling.df(jumps)
-        return Estimate(jumps.params, covariance=self.sampling.covariance(jumps), df=df)
+        df = self.df or self.sampling.df
+        return Estimate(jumps.params, covariance=covariance_of(jumps, self.sampling), df=df)

@@ -11,13 +11,14 @@ from causalhd.errors import CausalError, require_count
 from causalhd.estimators.sdr.fitted import Fitted, Reduction, smallest_arm, with_directions
 from causalhd.estimators.sdr.imputation import DRAWS, imputed_means, undersmoothed
 from causalhd.inference import Estimate
+from causalhd.learners.crossfit import Split, cross_fit
 from causalhd.learners.folds import draw_folds
 from causalhd.learners.refit import projection_on
 from causalhd.learners.samples import arm_sample, whole_sample
-from causalhd.parallel import generator, parallel_map
-from causalhd.scores.augmented import augmented, exact_weights, outcome_models
+from causalhd.parallel import generator
 from causalhd.scores.checks import check_support, refuse_reproduced
-from causalhd.scores.doubly_robust import contrasts, riesz
+from causalhd.scores.doubly_robust import Nuisances, contrasts
+from causalhd.scores.outcomes import outcome_models
 from causalhd.scores.propensity import Arms, bounds, inverse_probability
 
 Estimator = Literal["augmented", "imputation"]
@@ -90,18 +91,23 @@ def _held_out(design: Design, reduction: Reduction, fitted: Fitted, folds: int, 
     """Each model at each row, without that row's cluster in the smoother; with folds, in any step."""
     if folds == 1:
         return fitted.predict(design.x, np.arange(design.n) if design.clusters is None else design.clusters)
-    fold = draw_folds(whole_sample(design), folds, generator(seed), design.treatment.arm)
-    tasks = [fold == label for label in np.unique(fold)]
-    predicted, seconds = np.empty((len(fitted.models), design.n)), 5e-5 * design.n * folds
-    parts = parallel_map(_predict_fold, tasks, design, reduction, len(predicted), seconds=seconds, label="Folds")
-    for held, part in zip(tasks, parts):
-        predicted[:, held] = part
-    return predicted
+    sample = whole_sample(design)
+    fold = draw_folds(sample, folds, generator(seed), design.treatment.arm)
+    return cross_fit(sample, [fold], _Refitted(design, reduction, len(fitted.models)), seed)[0].T
 
 
-def _predict_fold(held: Array, design: Design, reduction: Reduction, count: int) -> Array:
-    smallest_arm(design, np.flatnonzero(~held), " outside one fold")
-    return reduction.fit(design, np.flatnonzero(~held), count).predict(design.x[held])
+@dataclass(frozen=True, eq=False)
+class _Refitted:
+    """Every step on the rows outside a fold."""
+
+    design: Design
+    reduction: Reduction
+    count: int
+    effort = 100
+
+    def __call__(self, split: Split) -> Array:
+        smallest_arm(self.design, split.training.rows, " outside one fold")
+        return self.reduction.fit(self.design, split.training.rows, self.count).predict(self.design.x[split.held]).T
 
 
 def _augmented(
@@ -117,17 +123,11 @@ def _augmented(
     weighting = inverse_probability(arms, probability, clip)
     residual = design.y - np.where(design.d == 1, curves[1], curves[0])
     linear = outcome_models(design, arms, fitted.selected, y=residual)
-    models = replace(linear, y=design.y, fitted={k: curves[k] + linear.fitted[k] for k in (0, 1)})
-    weights = arms.normalised(weighting.weights)
-    # The same estimate as under `weights`, but its error then counts the noise of the regression.
-    effect = augmented(design, arms, models, exact_weights(arms, linear.projections, weights), top_up=top_up)
+    outcomes = linear.added_to(design.y, dict(enumerate(curves)))
+    nuisances = Nuisances(arms, outcomes, arms.normalised(weighting.weights), probability, clip).made_exact()
+    effect = (nuisances.topped_up(design) if top_up else nuisances).effects()
 
     control, treated = (linear.projections[k].coefficients(residual) for k in (0, 1))
-    own = models.fitted[1] - models.fitted[0]
-    effect = replace(
-        effect,
-        weights=weights,
-        predict=ConditionalEffect(fitted, own, treated[0] - control[0], treated[1] - control[1]),
-        riesz=riesz(arms, design.y, models.fitted, probability, clip),
-    )
+    own = outcomes.fitted[1] - outcomes.fitted[0]
+    effect = replace(effect, predict=ConditionalEffect(fitted, own, treated[0] - control[0], treated[1] - control[1]))
     return effect.described(weighting.notes, propensity=design.on_index(probability))

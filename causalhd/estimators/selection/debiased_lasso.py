@@ -9,7 +9,8 @@ import pandas as pd
 from causalhd.arrays import Array
 from causalhd.design import Design
 from causalhd.errors import CausalError, require_between
-from causalhd.inference.estimate import Estimate, side_by_side
+from causalhd.inference.corrections import side_by_side
+from causalhd.inference.estimate import Estimate
 from causalhd.learners.completion import Choice
 from causalhd.learners.lasso import lasso, scaled_lasso
 from causalhd.learners.nodewise import Nodewise
@@ -103,7 +104,7 @@ def debiased_lasso(
             estimates.append(_corrected(design, start, z, residual, variance))
         rows.append((start, lasso_k.level, lasso_k.bias_factor))
     tuning = pd.DataFrame(rows, list(design.treatment.labels), ["initial_estimate", "nodewise_penalty", "bias_factor"])
-    return with_selection(side_by_side(estimates), design, choice).described(notes, tuning=tuning)
+    return with_selection(side_by_side(estimates, design.sampling), design, choice).described(notes, tuning=tuning)
 
 
 def _corrected(design: Design, start: float, z: Array, residual: Array, variance: str) -> Estimate:
@@ -129,7 +130,12 @@ def _refitted(
     if variance == "robust":
         return estimate
     left = design.n - fit.projection.rank - design.absorbed.rank
-    return replace(estimate, influence=design.n * final * np.sqrt(design.weights @ fit.residual**2 / left), slope=None)
+    return replace(
+        estimate,
+        influence=design.n * final * np.sqrt(design.weights @ fit.residual**2 / left),
+        slope=None,
+        residuals=None,
+    )
 
 
 def _refuse_if_reproduced(design: Design, sample: Sample, columns: Array, values: Array, name: str) -> None:

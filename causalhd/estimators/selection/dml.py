@@ -6,9 +6,8 @@ import numpy as np
 
 from causalhd.design import Design
 from causalhd.errors import CausalError
-from causalhd.estimators.selection.dml_scores import Plan, interactive, partially_linear
+from causalhd.estimators.selection.dml_scores import CrossFitting, interactive, partially_linear
 from causalhd.inference import Estimate
-from causalhd.inference.variance import Sampling
 from causalhd.learners.crossfit import Learner
 from causalhd.learners.folds import partitions
 from causalhd.learners.named import CvLasso, Flexible, PostLasso, find_learner
@@ -47,7 +46,6 @@ def dml(
     clip: float | None = None,
     top_up: bool | None = None,
     winsorize: bool | None = None,
-    small_sample: bool = True,
 ) -> Estimate:
     """Predict each nuisance out of fold, then solve one orthogonal score on all the rows.
 
@@ -64,7 +62,6 @@ def dml(
         clip: The least probability that a weight divides by.
         top_up: Rebalance the controls after the learners; by default only after the named ones.
         winsorize: Rein in wild values of the controls; by default only for the named learners.
-        small_sample: False gives clusters the plain sandwich.
     """
     if winsorize is None:
         winsorize = all(isinstance(choice, str | None) for choice in (learner, outcome_learner, propensity_learner))
@@ -89,8 +86,7 @@ def dml(
     strata = design.assignment.arm if design.assignment.levels else None
     splits = partitions(sample, folds, repeats, seed, strata)
     top_up = all(isinstance(choice, str) for _, choice in choices) if top_up is None else top_up
-    sampling = Sampling(design.weights, design.clusters, small_sample)
-    plan = Plan(learners[0], learners[1], splits, sampling, seed, rule, top_up)
+    plan = CrossFitting(learners[0], learners[1], splits, seed, rule, top_up)
     effect = partially_linear(design, plan) if linear else interactive(design, plan, Arms.of(design, estimand), clip)
     names = dict.fromkeys(choice if isinstance(choice, str) else type(choice).__name__ for _, choice in choices)
     facts = {"Learner": ", ".join(names), "Folds x repeats": f"{splits[0].max() + 1} x {repeats}"}

@@ -8,10 +8,10 @@ import pandas as pd
 
 from causalhd.arrays import Array
 from causalhd.design import Design
+from causalhd.design.sampling import Sampling
 from causalhd.errors import CausalError
 from causalhd.estimators.selection.shared_controls import LinearOnSharedControls, OnSharedControls
 from causalhd.inference import Estimate
-from causalhd.inference.variance import Sampling
 from causalhd.learners.completion import Choice
 from causalhd.learners.crossfit import Learner, Nuisance, Separately, Split, cross_fit
 from causalhd.learners.named import PostLasso
@@ -20,25 +20,24 @@ from causalhd.learners.refit import projection_on
 from causalhd.learners.samples import arm_sample, whole_sample
 from causalhd.learners.union import linear_union, union_of_controls
 from causalhd.overlap import propensities
-from causalhd.scores.augmented import OutcomeModels, augmented_means, topped_up_weights
 from causalhd.scores.checks import REPRODUCED, arm_name, require_room
 from causalhd.scores.cross_fitted import ArmModels, by_arm, membership, pooled
-from causalhd.scores.doubly_robust import contrasts, riesz
+from causalhd.scores.doubly_robust import Nuisances
 from causalhd.scores.instrument import both_effects, complier_effect, ratio_gradient, ratio_of
 from causalhd.scores.linear import regress, residual_slopes, topped_up, weighted_sum
 from causalhd.scores.linear_instrument import best_index, residual_effects, topped_up_effects, with_joint_strength
+from causalhd.scores.outcomes import OutcomeModels
 from causalhd.scores.propensity import Arms, inverse_probability
 from causalhd.scores.reporting import propensity_table, target_notes
 
 
 @dataclass(frozen=True)
-class Plan:
+class CrossFitting:
     """What every model is fitted with."""
 
     outcome_learner: Learner
     propensity_learner: Learner
     partitions: list[Array]
-    sampling: Sampling
     seed: int
     rule: PlugIn
     top_up: bool
@@ -53,7 +52,7 @@ class Plan:
         return cross_fit(whole_sample(design), self.partitions, predict, self.seed)
 
 
-def partially_linear(design: Design, plan: Plan) -> Estimate:
+def partially_linear(design: Design, plan: CrossFitting) -> Estimate:
     treatment, instrument = design.treatment, design.instrument
     parts = [treatment, instrument] if instrument else [treatment]
     observed = np.column_stack([design.y, *(part.columns for part in parts)])
@@ -74,13 +73,13 @@ def partially_linear(design: Design, plan: Plan) -> Estimate:
         base = Choice.of(design, linear_union(whole_sample(design), list(observed.T), plan.rule, design.kept)).columns
     if instrument is None:
         each = [_slopes(design, own[:, 0], own[:, 1:], base) for own in residuals]
-        effect = pooled(each, plan.sampling, np.ones(1) if len(treatment.labels) == 1 else None)
+        effect = pooled(each, design.sampling, np.ones(1) if len(treatment.labels) == 1 else None)
     else:
         each = [_stages(design, own[:, 0], own[:, 1], own[:, 2:], base) for own in residuals]
-        effect = ratio_of(_pooled_stages(each, plan.sampling), plan.sampling)
+        effect = ratio_of(_pooled_stages(each, design.sampling), design.sampling)
         if len(instrument.labels) > 1:
             mean = np.mean(residuals, axis=0)
-            effect = with_joint_strength(effect, mean[:, 0], mean[:, 1], mean[:, 2:], mean[:, 2:], plan.sampling)
+            effect = with_joint_strength(effect, mean[:, 0], mean[:, 1], mean[:, 2:], mean[:, 2:], design.sampling)
     return _with_quality(effect, design, nuisances, predictions)
 
 
@@ -101,7 +100,7 @@ def _pooled_stages(each: list[Estimate], sampling: Sampling) -> Estimate:
     return pooled(each, sampling, ratio_gradient(np.mean([both.params for both in each], axis=0)))
 
 
-def interactive(design: Design, plan: Plan, arms: Arms, clip: float | None) -> Estimate:
+def interactive(design: Design, plan: CrossFitting, arms: Arms, clip: float | None) -> Estimate:
     part = design.assignment
     for k in arms.modelled:
         require_room(design, int(design.kept.sum()) + 1, arm_sample(design, k).n, arm_name(design, k))
@@ -125,27 +124,24 @@ def interactive(design: Design, plan: Plan, arms: Arms, clip: float | None) -> E
             fitted[0] = {k: design.outcome_at(events) for k, events in fitted[0].items()}
         chances.append(chance := chance if design.propensity is None else design.propensity)
         weighting = inverse_probability(arms, chance, clip)
-        final = topped_up_weights(design, arms, projections, weighting.weights) if plan.top_up else None
-        means = [
-            augmented_means(arms, OutcomeModels(y, fits, {}, {}, None, []), weighting.weights, final)
-            for y, fits in zip((design.y, design.d), fitted)
-        ]
-        moments = both_effects(*map(contrasts, means)) if design.instrument else means[0]
-        parts = riesz(arms, design.y, fitted[0], chance, clip) if arms.count == 2 and not design.instrument else None
-        each.append(
-            replace(moments, weights=weighting.weights, final_weights=final, riesz=parts, notes=weighting.notes)
-        )
+        nuisances = Nuisances(arms, OutcomeModels(design.y, fitted[0]), weighting.weights, chance, clip)
+        nuisances = nuisances.topped_up(design, projections) if plan.top_up else nuisances
+        effect = nuisances.effects()
+        if design.instrument:
+            take_up = replace(nuisances, outcomes=OutcomeModels(design.d, fitted[1]))
+            effect = both_effects(effect, take_up.effects(), design.sampling)
+        each.append(effect.described(weighting.notes))
     if design.instrument:
-        effect = complier_effect(_pooled_stages(each, plan.sampling), arms, plan.sampling)
+        effect = complier_effect(_pooled_stages(each, design.sampling), arms, design.sampling)
     else:
-        effect = contrasts(pooled(each, plan.sampling, np.array([-1.0, 1.0]) if arms.count == 2 else None))
+        effect = pooled(each, design.sampling, np.ones(1) if arms.count == 2 else None)
     where = [f"{part.name} = {level}" for level in part.levels]
     names = [f"{nuisance.name} given {where[k]}" for own in responses for k, nuisance in own.items()]
     names += [part.name] if len(models.assignment) == 1 else where[: len(models.assignment)]
-    nuisances = [replace(nuisance, name=name) for nuisance, name in zip(models.nuisances, names)]
+    named = [replace(nuisance, name=name) for nuisance, name in zip(models.nuisances, names)]
     propensity = propensity_table(design, np.mean(chances, axis=0))
     effect = effect.described(target_notes(design, arms.target), propensity=propensity)
-    return _with_quality(effect, design, nuisances, predictions)
+    return _with_quality(effect, design, named, predictions)
 
 
 def _with_quality(effect: Estimate, design: Design, nuisances: list[Nuisance], predictions: list[Array]) -> Estimate:

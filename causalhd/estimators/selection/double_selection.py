@@ -1,12 +1,14 @@
 """Post-double-selection."""
 
 from collections.abc import Iterator
+from dataclasses import replace
 from typing import Literal
 
 import numpy as np
 
 from causalhd.design import Design
-from causalhd.inference.estimate import Estimate, side_by_side
+from causalhd.inference.corrections import corrected, side_by_side
+from causalhd.inference.estimate import Estimate
 from causalhd.learners.completion import Choice
 from causalhd.learners.plug_in import PlugIn
 from causalhd.learners.samples import whole_sample
@@ -39,7 +41,6 @@ def double_selection(
     targets: Literal["joint", "separate"] | None = None,
     variance: Variance | None = None,
     top_up: bool = True,
-    small_sample: bool = True,
 ) -> Estimate:
     """Least squares on the treatment and the controls that predict either it or the outcome.
 
@@ -50,12 +51,12 @@ def double_selection(
         max_rounds: The most updates of those loadings.
         targets: With several treatments, "joint" fits them in one regression (the default up to five) and
             "separate" fits each with the others as candidate controls. Arms of a factor are always joint.
-        variance: "hc3" (the default), "hc1", or the factor of R's hdm.
+        variance: "hc3" (the default), "hc1" (the default without `small_sample`), or the factor of R's hdm.
         top_up: Take factors whole, keep every control if rows are plentiful, and else rebalance the unselected.
-        small_sample: False makes "hc1" the default, and gives clusters the plain sandwich.
     """
     rule, part = linear_rule(design, c, gamma, post, max_rounds), design.treatment
-    variance = variance or ("hc3" if small_sample else "hc1")
+    variance = variance or ("hc3" if design.sampling.small_sample else "hc1")
+    sampling = replace(design.sampling, leverage_correction=variance == "hc3")
     count = len(part.labels)
     has_arms = part.kind == "categorical" or any(" - " in label for label in part.labels)
     if count > 1 and not has_arms and (targets == "separate" or (targets is None and count > FEW_TARGETS)):
@@ -66,8 +67,8 @@ def double_selection(
         selected = linear_union(whole_sample(design), [design.y, *part.columns.T, *first], rule, design.kept)
         choice = Choice.of(design, selected, complete=top_up)
         fits = iter([regress(design, part.columns, choice.columns)])
-    estimate = side_by_side([coefficients(design, fit, variance, top_up=top_up) for fit in fits])
-    return with_selection(estimate, design, choice)
+    estimate = side_by_side([coefficients(design, fit, variance, top_up=top_up) for fit in fits], sampling)
+    return with_selection(corrected(estimate, sampling), design, choice)
 
 
 def _separately(design: Design, rule: PlugIn, complete: bool) -> tuple[Iterator[Regression], Choice]:

@@ -1,24 +1,21 @@
 """Doubly robust means of several arms, with controls chosen by the group lasso."""
 
-from dataclasses import replace
 from typing import Literal
 
-from causalhd.arrays import Array
 from causalhd.design import Design
-from causalhd.errors import CausalError, listing, require_between
+from causalhd.errors import CausalError, require_between
 from causalhd.inference import Estimate
 from causalhd.learners.completion import Choice
-from causalhd.learners.group_lasso import GroupFit, assignment_group_lasso, multinomial_logit, outcome_group_lasso
+from causalhd.learners.group_lasso import GroupFit, assignment_group_lasso, outcome_group_lasso
 from causalhd.learners.plug_in import PlugIn, plug_in_lasso
 from causalhd.learners.refit import Fit
 from causalhd.learners.samples import arm_sample, whole_sample
 from causalhd.learners.union import capped_union
 from causalhd.registry import register
-from causalhd.scores.augmented import augmented, is_logistic, outcome_models
-from causalhd.scores.doubly_robust import riesz
+from causalhd.scores.doubly_robust import Nuisances
+from causalhd.scores.outcomes import is_logistic, outcome_models
 from causalhd.scores.propensity import Arms, inverse_probability, logit_propensity
 from causalhd.scores.reporting import propensity_table, target_notes, with_selection
-from causalhd.solvers.newton import Unbounded
 
 
 @register(
@@ -44,7 +41,6 @@ def farrell(
     pooled_lasso: bool = True,
     family: Literal["gaussian", "binomial"] | None = None,
     clip: float | None = None,
-    leverage_correction: bool = True,
     top_up: bool = True,
 ) -> Estimate:
     """Select controls for all arms together, refit the outcome and the propensities, and average the score.
@@ -58,7 +54,6 @@ def farrell(
         pooled_lasso: Also take the controls that predict the outcome over all arms, which finds more confounders.
         family: The outcome model; by default a logit for a binary outcome.
         clip: The least probability that a weight divides by.
-        leverage_correction: Use leave-one-out residuals in the standard error.
         top_up: Rebalance the controls that were not selected.
     """
     for option, level in (("outcome_penalty", outcome_penalty), ("treatment_penalty", treatment_penalty)):
@@ -80,25 +75,12 @@ def farrell(
 
     selected = capped_union(select, PlugIn(c, gamma, True, max_rounds), design.kept, min(own.n for own in samples))
     choice = Choice.of(design, selected, complete=top_up, by_arm=True)
-    models = outcome_models(design, arms, choice.columns, logistic=logistic, leverage_correction=leverage_correction)
-    probability = (logit_propensity if arms.count == 2 else _propensities)(design, choice.columns)
+    outcomes = outcome_models(design, arms, choice.columns, logistic=logistic)
+    probability = logit_propensity(design, choice.columns)
     weighting = inverse_probability(arms, probability, clip)
-    effect = augmented(design, arms, models, weighting.weights, top_up=top_up)
-    if arms.count == 2:
-        effect = replace(effect, riesz=riesz(arms, design.y, models.fitted, probability, clip))
+    nuisances = Nuisances(arms, outcomes, weighting.weights, probability, clip)
+    effect = (nuisances.topped_up(design) if top_up else nuisances).effects()
     sets = {f"{name}_selected": design.named(fit.selected) for name, fit in fits.items()}
     notes = target_notes(design, arms.target) + weighting.notes
     effect = effect.described(notes, {}, propensity=propensity_table(design, probability), **sets)
     return with_selection(effect, design, choice)
-
-
-def _propensities(design: Design, columns: Array) -> Array:
-    if design.propensity is not None:
-        return design.propensity
-    try:
-        return multinomial_logit(whole_sample(design), design.treatment.arm, columns)
-    except Unbounded:
-        raise CausalError(
-            f"The controls {listing(design.named(columns))} separate the arms of {design.treatment.name!r} "
-            "perfectly. Remove those that the treatment determines, or use fewer."
-        ) from None

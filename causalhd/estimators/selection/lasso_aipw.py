@@ -2,7 +2,7 @@
 
 from collections.abc import Sequence
 from dataclasses import replace
-from typing import Literal
+from typing import Literal, NamedTuple
 
 import numpy as np
 
@@ -11,16 +11,15 @@ from causalhd.design import Design
 from causalhd.errors import CausalError
 from causalhd.estimators.selection.quantile_effects import quantile_effects
 from causalhd.inference import Estimate
-from causalhd.inference.variance import Sampling
 from causalhd.learners.completion import Choice
 from causalhd.learners.plug_in import PlugIn, plug_in_lasso
 from causalhd.learners.samples import arm_sample
 from causalhd.learners.union import assignment_lasso, union_of_controls
 from causalhd.registry import register
-from causalhd.scores.augmented import augmented, augmented_means, is_logistic, outcome_models, topped_up_weights
 from causalhd.scores.distribution import EventEffects
-from causalhd.scores.doubly_robust import contrasts, riesz
+from causalhd.scores.doubly_robust import Nuisances, contrasts
 from causalhd.scores.instrument import both_effects, complier_effect
+from causalhd.scores.outcomes import is_logistic, outcome_models
 from causalhd.scores.propensity import Arms, inverse_probability, logit_propensity
 from causalhd.scores.reporting import with_selection
 
@@ -49,9 +48,7 @@ def lasso_aipw(
     refit: Literal["union", "separate"] = "union",
     family: Literal["gaussian", "binomial"] | None = None,
     clip: float | None = None,
-    leverage_correction: bool = True,
     top_up: bool = True,
-    small_sample: bool = True,
 ) -> Estimate:
     """Select controls by the plug-in lasso, refit the outcome and the propensity, and average the score.
 
@@ -65,46 +62,68 @@ def lasso_aipw(
         refit: Refit every model on the "union" of the selected controls, or each on its own.
         family: The outcome model; by default a logit for a binary outcome.
         clip: The least probability that a weight divides by.
-        leverage_correction: Use leave-one-out residuals in the standard error.
         top_up: Rebalance the controls that were not selected.
-        small_sample: False gives clusters the plain sandwich.
     """
-    arms, rule, quantile = Arms.of(design, estimand), PlugIn(c, gamma, True, max_rounds), estimand.endswith("qte")
-    for option, value in ({"family": family} if quantile else {"quantiles": quantiles, "grid": grid}).items():
-        if value is not None:
-            raise CausalError(f"{option}= does not apply to the estimand {estimand!r}. Leave it out, or set estimand=.")
-    logistic, sampling = is_logistic(design, family), Sampling(design.weights, design.clusters, small_sample)
-    if refit == "union":
-        choice = union_of_controls(design, rule, complete=top_up)
-        for_propensity = choice.columns
-        for_outcome = for_take_up = dict.fromkeys((0, 1), for_propensity)
-    else:
-        for_propensity = assignment_lasso(design, rule).selected
-        for_outcome = for_take_up = _by_arm(design, design.events, rule, logistic)
-        if design.instrument:
-            for_take_up = _by_arm(design, design.d, rule, logistic=True)
-        sets = [for_propensity, *(own[k] for own in (for_outcome, for_take_up) for k in arms.modelled)]
-        choice = Choice.of(design, np.unique(np.concatenate(sets)), complete=False)
-    probability = logit_propensity(design, for_propensity)
+    arms, rule = Arms.of(design, estimand), PlugIn(c, gamma, True, max_rounds)
+    _refuse_unused(estimand, family=family, quantiles=quantiles, grid=grid)
+    logistic = is_logistic(design, family)
+    chosen = _together(design, rule, top_up) if refit == "union" else _separately(design, arms, rule, logistic)
+
+    probability = logit_propensity(design, chosen.for_propensity)
     weighting = inverse_probability(arms, probability, clip)
-    weights = weighting.weights
-    models = outcome_models(design, arms, for_outcome, logistic=logistic, leverage_correction=leverage_correction)
-    if quantile:
-        final = topped_up_weights(design, arms, models.projections, weights) if top_up else None
-        events = EventEffects(arms, models.projections, weights, final, design.clusters, leverage_correction)
-        effect = quantile_effects(design, events, sampling, quantiles, grid, seed).described(models.notes)
+    outcomes = outcome_models(design, arms, chosen.for_outcome, logistic=logistic)
+    nuisances = Nuisances(arms, outcomes, weighting.weights, probability, clip)
+    nuisances = nuisances.topped_up(design) if top_up else nuisances
+
+    if estimand.endswith("qte"):
+        events = EventEffects(arms, outcomes.projections, nuisances.weights, nuisances.final)
+        effect = quantile_effects(design, events, quantiles, grid, seed).described(outcomes.notes)
     elif design.instrument:
-        reduced_form = augmented(design, arms, models, weights, top_up=top_up)
-        take_up = outcome_models(
-            design, arms, for_take_up, y=design.d, logistic=True, leverage_correction=leverage_correction
-        )
-        first_stage = augmented_means(arms, take_up, weights, reduced_form.final_weights if top_up else None)
-        effect = complier_effect(both_effects(reduced_form, contrasts(first_stage)), arms, sampling)
+        take_up = outcome_models(design, arms, chosen.for_take_up, y=design.d, logistic=True)
+        first_stage = contrasts(replace(nuisances, outcomes=take_up).means())
+        effect = complier_effect(both_effects(nuisances.effects(), first_stage, design.sampling), arms, design.sampling)
     else:
-        effect = augmented(design, arms, models, weights, top_up=top_up)
-        effect = replace(effect, riesz=riesz(arms, design.y, models.fitted, probability, clip))
-    effect = with_selection(effect, design, choice)
+        effect = nuisances.effects()
+    effect = with_selection(effect, design, chosen.choice)
     return effect.described(weighting.notes, propensity=design.on_index(probability))
+
+
+def _refuse_unused(estimand: str, **options: object) -> None:
+    for option in ("family",) if estimand.endswith("qte") else ("quantiles", "grid"):
+        if options[option] is not None:
+            raise CausalError(
+                f"{option}= does not apply to the estimand {estimand!r}. Leave it out, or set estimand=.",
+                {"estimand": "qte"},
+                {"estimand": "lqte"},
+                {option: None},
+            )
+
+
+class _Chosen(NamedTuple):
+    """The controls of each model; those of the outcome and of take-up by arm."""
+
+    choice: Choice
+    for_propensity: Array
+    for_outcome: dict[int, Array]
+    for_take_up: dict[int, Array]
+
+
+def _together(design: Design, rule: PlugIn, complete: bool) -> _Chosen:
+    choice = union_of_controls(design, rule, complete=complete)
+    both_arms = dict.fromkeys((0, 1), choice.columns)
+    return _Chosen(choice, choice.columns, both_arms, both_arms)
+
+
+def _separately(design: Design, arms: Arms, rule: PlugIn, logistic: bool) -> _Chosen:
+    for_propensity, for_outcome = (
+        assignment_lasso(design, rule).selected,
+        _by_arm(design, design.events, rule, logistic),
+    )
+    for_take_up = _by_arm(design, design.d, rule, logistic=True) if design.instrument else for_outcome
+    used = np.unique(
+        np.concatenate([for_propensity, *(own[k] for own in (for_outcome, for_take_up) for k in arms.modelled)])
+    )
+    return _Chosen(Choice(used, used), for_propensity, for_outcome, for_take_up)
 
 
 def _by_arm(design: Design, response: Array, rule: PlugIn, logistic: bool) -> dict[int, Array]:

@@ -8,7 +8,6 @@ from causalhd.arrays import Array
 from causalhd.design import Design
 from causalhd.errors import CausalError, counted, listing, require_between
 from causalhd.inference import Estimate
-from causalhd.inference.variance import Sampling
 from causalhd.learners.completion import Choice
 from causalhd.learners.plug_in import PlugIn, plug_in_lasso
 from causalhd.learners.refit import Fit, least_squares, projection_on
@@ -45,7 +44,6 @@ def lasso_iv(
     post: bool = True,
     max_rounds: int = 15,
     top_up: bool = True,
-    small_sample: bool = True,
 ) -> Estimate:
     """Two-stage least squares after selection. A weak first stage gives an Anderson-Rubin set.
 
@@ -58,7 +56,6 @@ def lasso_iv(
         post: Use refitted residuals rather than the lasso's own.
         max_rounds: The most updates of the penalty's loadings.
         top_up: Adjust for the controls of every equation together, and rebalance those not selected.
-        small_sample: False gives clusters the plain sandwich.
     """
     sample, z = whole_sample(design), design.assignment.columns
     select = select or ("controls" if z.shape[1] <= FEW_INSTRUMENTS else "controls and instruments")
@@ -103,7 +100,7 @@ def lasso_iv(
         both = topped_up_effects(design, design.y, design.d, best_index(design, used, left[1]), selected)
     else:
         both = residual_effects(design, u, v, index)
-    sampling = Sampling(design.weights, design.clusters, small_sample)
+    sampling = design.sampling
     effect = ratio_of(both, sampling)
     if z.shape[1] > 1:
         effect = with_joint_strength(effect, left[0], left[1], used, offered[:, informative], sampling, hurdle)

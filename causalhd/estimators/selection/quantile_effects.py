@@ -8,10 +8,11 @@ import pandas as pd
 
 from causalhd.arrays import Array
 from causalhd.design import Design
+from causalhd.design.sampling import Sampling
 from causalhd.errors import CausalError, listing
 from causalhd.inference import Estimate
 from causalhd.inference.anderson_rubin import WEAK_F
-from causalhd.inference.variance import Sampling
+from causalhd.inference.corrections import covariance_of
 from causalhd.overlap import effective_sizes
 from causalhd.parallel import generator
 from causalhd.scores.distribution import EventEffects, Quantiles, distributions, thresholds
@@ -21,10 +22,9 @@ LEAST_VALUES = 20
 LEAST_BEYOND = 5  # effective rows of each arm beyond a quantile
 
 
-def quantile_effects(
-    design: Design, effects: EventEffects, sampling: Sampling, quantiles: Any, grid: Any, seed: int
-) -> Estimate:
+def quantile_effects(design: Design, effects: EventEffects, quantiles: Any, grid: Any, seed: int) -> Estimate:
     """Estimate both distribution functions on grids of thresholds, invert them, and subtract."""
+    sampling = design.sampling
     levels = DECILES if quantiles is None else _numbers("quantiles", quantiles, 0, 1)
     outcomes = [design.y[design.d == k] for k in (0, 1)]
     if (values := min(len(np.unique(own)) for own in outcomes)) < 2 or len(np.unique(design.y)) < LEAST_VALUES:
@@ -40,7 +40,7 @@ def quantile_effects(
         grids = [thresholds(own, effects.weights[design.d == k], spaced) for k, own in enumerate(outcomes)]
     else:
         grids = [np.sort(_numbers("grid", grid, -np.inf, np.inf))] * 2
-    cdfs = distributions(effects, design.y, design.d, grids)
+    cdfs = distributions(effects, design.y, design.d, grids, sampling)
     if grid is not None:
         _require_within(cdfs.params.reshape(2, -1), levels)
     inverse = Quantiles(grids, [(own.min(), own.max()) for own in outcomes], levels)
@@ -54,7 +54,7 @@ def quantile_effects(
         "arm": np.repeat(names, [len(own) for own in grids]),
         "threshold": np.concatenate(grids),
         "cdf": cdfs.params,
-        "std_err": np.sqrt(sampling.covariance(cdfs).diagonal()),
+        "std_err": np.sqrt(covariance_of(cdfs, sampling).diagonal()),
     }
     by_arm = {name: own[0, sound] for name, own in zip(names, inverse.by_arm(cdfs.params))}
     return replace(estimate, weights=effects.weights, final_weights=effects.final).described(
@@ -78,7 +78,7 @@ def _numbers(option: str, given: Any, low: float, high: float) -> Array:
 
 def _first_stage(effects: EventEffects, design: Design, sampling: Sampling) -> dict[str, str]:
     take_up = effects([design.d])
-    strength = take_up.params[0] ** 2 / max(sampling.covariance(take_up)[0, 0], 1e-12)
+    strength = take_up.params[0] ** 2 / max(covariance_of(take_up, sampling)[0, 0], 1e-12)
     if strength < WEAK_F:
         raise CausalError(
             f"The instrument {design.assignment.name!r} is weak (first-stage F = {strength:.1f}), so the compliers' "

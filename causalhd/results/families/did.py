@@ -8,10 +8,10 @@ import pandas as pd
 
 from causalhd.arrays import Array
 from causalhd.design import Design
+from causalhd.design.sampling import Sampling
 from causalhd.errors import CausalError, counted
 from causalhd.estimators.did.aggregation import GroupTime
 from causalhd.inference import Estimate
-from causalhd.inference.variance import Sampling
 from causalhd.panel.periods import period_name
 from causalhd.results.effects import Effects, WaldTest
 from causalhd.results.report import Block

@@ -9,12 +9,12 @@ import numpy as np
 import pandas as pd
 
 from causalhd.arrays import Array
+from causalhd.design.sampling import Sampling
 from causalhd.design.sizes import require_enough
 from causalhd.errors import CausalError, listing, nearest, require_between
 from causalhd.estimators.forests.conditional import EffectForest
 from causalhd.forest.forest import Points
-from causalhd.inference.estimate import Estimate, side_by_side
-from causalhd.inference.variance import Sampling
+from causalhd.inference.estimate import Estimate, stacked
 from causalhd.parallel import generator, workers
 from causalhd.results.conditional import ConditionalResults
 from causalhd.results.effects import Effects
@@ -133,7 +133,7 @@ class ForestResults(ConditionalResults, methods=["causal_forest"]):
         for k in contrasts.values():
             shift = None if self.estimate.shift is None else np.append(self.estimate.shift[k], np.zeros(len(names)))
             estimates.append(replace(projected(*self._score(k), columns, self._weights, clusters), shift=shift))
-        estimate = replace(side_by_side(estimates), labels=by_contrast(contrasts, ["Intercept", *names]))
+        estimate = replace(stacked(estimates), labels=by_contrast(contrasts, ["Intercept", *names]))
         title = f"Best linear projection of the effect of {', '.join(contrasts)}"
         return Effects(estimate, Sampling(self._weights, clusters), title, seed=self.seed)
 
@@ -144,7 +144,7 @@ class ForestResults(ConditionalResults, methods=["causal_forest"]):
         """
         contrasts = self._columns(effect)
         labels = by_contrast(contrasts, ["mean prediction", "differential prediction"])
-        estimate = replace(side_by_side([self._calibration(k) for k in contrasts.values()]), labels=labels)
+        estimate = replace(stacked([self._calibration(k) for k in contrasts.values()]), labels=labels)
         notes = [
             "Both are 1 if the forest is well calibrated. The p-values are one-sided; a small second one shows "
             "that the effect varies, and that test is conservative when it does not."

@@ -9,13 +9,13 @@ import pandas as pd
 
 from causalhd.arrays import Array
 from causalhd.design import Design
+from causalhd.design.sampling import Sampling
 from causalhd.design.table import Table
 from causalhd.errors import CausalError, listing
 from causalhd.formula.factors import Column, lookup
 from causalhd.formula.matrix import Encoder
 from causalhd.formula.terms import Term, parse_terms, variables_of
 from causalhd.inference import Estimate
-from causalhd.inference.variance import Sampling
 from causalhd.results.effects import Effects
 from causalhd.results.groups import variable
 from causalhd.results.report import Block

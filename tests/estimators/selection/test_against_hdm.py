@@ -9,7 +9,7 @@ import causalhd as chd
 from causalhd.learners.lasso import lasso
 from causalhd.learners.plug_in import PlugIn, plug_in_lasso
 from causalhd.learners.samples import arm_sample, whole_sample
-from causalhd.scores.augmented import augmented, outcome_models
+from causalhd.scores.outcomes import augmented, outcome_models
 from causalhd.scores.propensity import Arms, inverse_probability, logit_propensity
 from tests import reference
 

@@ -8,12 +8,12 @@ from hypothesis import strategies as st
 import causalhd as chd
 from causalhd.design.build import build_design
 from causalhd.design.request import Request
+from causalhd.design.sampling import Sampling
 from causalhd.design.table import Table
 from causalhd.inference.anderson_rubin import AndersonRubin
 from causalhd.inference.sup_score import SupScore
-from causalhd.inference.variance import Sampling
-from causalhd.scores.augmented import augmented, outcome_models
 from causalhd.scores.instrument import both_effects, complier_effect
+from causalhd.scores.outcomes import augmented, outcome_models
 from causalhd.scores.propensity import Arms, inverse_probability, logit_propensity
 from tests import reference
 

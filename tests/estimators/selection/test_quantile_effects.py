@@ -6,7 +6,7 @@ from hypothesis import strategies as st
 from scipy.special import ndtri
 
 import causalhd as chd
-from causalhd.inference.variance import Sampling
+from causalhd.design.sampling import Sampling
 from causalhd.learners.refit import logit
 from causalhd.scores.distribution import EventEffects, distributions, invert
 from causalhd.scores.propensity import Arms, inverse_probability

@@ -1,6 +1,6 @@
-"""Any arm weights, augmented by a regression in each arm and topped up."""
+"""A regression in each arm, the weights that it implies, and their top-up."""
 
-from collections.abc import Mapping
+from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field, replace
 
 import numpy as np
@@ -8,11 +8,9 @@ import numpy as np
 from causalhd.arrays import Array
 from causalhd.design import Design
 from causalhd.errors import CausalError
-from causalhd.inference import Estimate
 from causalhd.learners.refit import projection_on, refit
 from causalhd.learners.samples import arm_sample, whole_sample
 from causalhd.scores.checks import arm_name, check_support, refuse_reproduced, require_room
-from causalhd.scores.doubly_robust import arm_means, contrasts
 from causalhd.scores.propensity import Arms
 from causalhd.scores.top_up import top_up
 from causalhd.solvers.projection import Projection
@@ -20,15 +18,25 @@ from causalhd.solvers.projection import Projection
 
 @dataclass(frozen=True)
 class OutcomeModels:
-    """An unpenalised regression of one response in each arm."""
+    """A model of one response in each arm."""
 
     y: Array
     fitted: dict[int, Array]  # on every row
-    projections: dict[int, Projection]  # least squares on each arm's columns
-    tangents: dict[int, Projection]  # the same, weighted by a logit's curvature where the fit is one
-    deleted: Array | None  # leverage-corrected residuals
-    notes: list[str]
+    projections: dict[int, Projection] = field(default_factory=dict)  # least squares on each arm's columns
+    tangents: dict[int, Projection] = field(default_factory=dict)  # the same, weighted by a logit's curvature
+    notes: Sequence[str] = ()
     slopes: dict[int, Array] = field(default_factory=dict)  # of a logit's chance in its index
+    mean_leverage: Array | float = 0.0  # of a penalised fit; 0 for one that is held out
+
+    def leverage(self, tangents: Mapping[int, Projection]) -> Array:
+        """Of each row, in some of the fits."""
+        return (
+            sum((fit.leverage for fit in dict.fromkeys(tangents.values())), np.zeros(len(self.y))) + self.mean_leverage
+        )
+
+    def added_to(self, y: Array, others: Mapping[int, Array]) -> "OutcomeModels":
+        """These models of what `others` leave of y, as models of y itself."""
+        return replace(self, y=y, fitted={k: others[k] + own for k, own in self.fitted.items()})
 
 
 def outcome_models(
@@ -38,7 +46,6 @@ def outcome_models(
     *,
     y: Array | None = None,
     logistic: bool = False,
-    leverage_correction: bool = True,
     row_weights: Array | None = None,
 ) -> OutcomeModels:
     """Regress the outcome, or another response `y`, on the same `columns` in every arm or on each arm's own.
@@ -46,7 +53,7 @@ def outcome_models(
     `row_weights` multiply the sampling weights in the fits.
     """
     response = design.y if y is None else y
-    fitted, projections, tangents, deleted, notes = {}, {}, {}, np.zeros(design.n), []
+    fitted, projections, tangents, notes = {}, {}, {}, []
     slopes: dict[int, Array] = {}
     for k in range(arms.count):
         sample, own = arm_sample(design, k), columns[k] if isinstance(columns, Mapping) else columns
@@ -70,11 +77,7 @@ def outcome_models(
             tangents[k] = projection_on(sample.within(slopes[k]), own)
             if fit.separated and modelled:
                 notes.append(f"The controls separate the response in {arm_name(design, k)}; its logit has a ridge.")
-        if modelled and leverage_correction:
-            deleted[sample.rows] = tangents[k].deleted(response - fitted[k], design.clusters)[sample.rows]
-    return OutcomeModels(
-        response, fitted, projections, tangents, deleted if leverage_correction else None, notes, slopes
-    )
+    return OutcomeModels(response, fitted, projections, tangents, notes, slopes)
 
 
 def exact_weights(arms: Arms, projections: Mapping[int, Projection], weights: Array) -> Array:
@@ -99,23 +102,6 @@ def topped_up_weights(design: Design, arms: Arms, projections: Mapping[int, Proj
     return weights
 
 
-def augmented_means(arms: Arms, models: OutcomeModels, weights: Array, final: Array | None = None) -> Estimate:
-    """Each arm's doubly robust mean under `weights`; or under `final`, with the move counted in the error."""
-    means = arm_means(arms, models.y, models.fitted, weights, models.deleted)
-    if final is None:
-        return means
-    moved = arm_means(arms, models.y, models.fitted, final, models.deleted)
-    return replace(moved, shift=moved.params - means.params)
-
-
-def augmented(design: Design, arms: Arms, models: OutcomeModels, weights: Array, *, top_up: bool) -> Estimate:
-    """The effects, from weights that sum to about 1 in each arm."""
-    final = topped_up_weights(design, arms, models.projections, weights) if top_up else None
-    effects = contrasts(augmented_means(arms, models, weights, final))
-    implied = exact_weights(arms, models.projections, weights) if final is None else final
-    return replace(effects, weights=weights, final_weights=implied, notes=models.notes)
-
-
 def is_logistic(design: Design, family: str | None) -> bool:
     """Whether the outcome model is a logit; by default it is for an outcome with two values."""
     if family == "binomial" and not design.binary_outcome:
@@ -123,9 +109,3 @@ def is_logistic(design: Design, family: str | None) -> bool:
             f"family='binomial' needs an outcome with two values, and {design.outcome!r} has more. Leave family= out."
         )
     return design.binary_outcome if family is None else family == "binomial"
-
-
-def difference_in_means(design: Design, arms: Arms, *, leverage_correction: bool = True) -> Estimate:
-    """What every adjustment comes to when there are no controls."""
-    models = outcome_models(design, arms, np.empty(0, np.intp), leverage_correction=leverage_correction)
-    return augmented(design, arms, models, arms.normalised(design.weights), top_up=False)

@@ -1,1 +1,0 @@
-"""Designs that do not assume unconfoundedness: panels and cutoffs."""

@@ -1,0 +1,142 @@
+"""From a method's plain score to the errors that are reported. Every small-sample correction is made here."""
+
+from dataclasses import replace
+
+import numpy as np
+
+from causalhd.arrays import Array
+from causalhd.design.sampling import Sampling
+from causalhd.errors import CausalError
+from causalhd.inference.estimate import Estimate, stacked
+from causalhd.inference.few_units import Allowance, allowances
+from causalhd.inference.jackknife import MOST_LEVERAGE
+from causalhd.inference.residuals import Residuals, mean_fit
+from causalhd.inference.skew import tilts
+
+_FEW_LEVELS = 0.05  # fixed effects for each row, up to which they need no allowance of their own
+_MARGIN_DF = 20  # leave-one-out residuals already allow for as few degrees of freedom as these
+_MOST_UNSEEN = 0.25  # of the variance; other units cannot stand in for more
+
+
+class NoInterval(CausalError):
+    """The estimate rests on a unit whose noise the data cannot show."""
+
+
+def corrected(estimate: Estimate, sampling: Sampling) -> Estimate:
+    """The estimate with its covariance and degrees of freedom. One that has a covariance already keeps it.
+
+    The influence values that it returns hold every correction, so their plain sandwich is that covariance.
+    """
+    if estimate.arm_means is not None:
+        estimate = replace(estimate, arm_means=corrected(estimate.arm_means, sampling))
+    if not sampling.small_sample:
+        estimate = replace(estimate, shift=None)
+    if estimate.influence is None or estimate.covariance is not None:
+        return replace(estimate, residuals=None)
+    influence, df, tilt, residuals = estimate.influence, estimate.df, None, estimate.residuals
+    leverage = np.zeros(len(influence))
+    if residuals is not None and residuals.terms is not None and sampling.leverage_correction:
+        influence, leverage = _rows_left_out(influence, residuals, sampling)
+    if sampling.small_sample and estimate.jackknifed:
+        influence = influence / (1 + 1 / sampling.df)  # the jackknife has (G - 1) / G for the sandwich's G / (G - 1)
+    elif sampling.small_sample and sampling.clusters is not None:
+        influence, own = _for_clusters(influence, residuals or _as_means(estimate, sampling), leverage, sampling)
+        df = own if df is None else np.minimum(df, own)
+    elif sampling.small_sample and residuals is not None and df is None:
+        df = _for_rows(residuals, sampling)
+    covariance = sampling.sandwich(influence)
+    if sampling.small_sample and residuals is not None and residuals.values is not None:
+        tilt = tilts(residuals.weights, residuals.values, covariance.diagonal())
+    return replace(estimate, influence=influence, covariance=covariance, df=df, tilt=tilt, residuals=None)
+
+
+def covariance_of(estimate: Estimate, sampling: Sampling) -> Array:
+    """With half of any shift counted as error; NaN throughout for an estimate that has no interval."""
+    estimate = corrected(replace(estimate, arm_means=None), sampling)
+    if estimate.covariance is None:
+        return np.full((len(estimate.params),) * 2, np.nan)
+    return estimate.covariance + (0 if estimate.shift is None else np.outer(estimate.shift, estimate.shift) / 4)
+
+
+def degrees_of_freedom(estimate: Estimate, sampling: Sampling) -> Array:
+    """Of each effect of a corrected estimate; infinite for the normal."""
+    return np.broadcast_to(sampling.df if estimate.df is None else estimate.df, estimate.params.shape).astype(float)
+
+
+def side_by_side(estimates: list[Estimate], sampling: Sampling) -> Estimate:
+    """Separate estimates on the same rows as one, each corrected for its own regressions."""
+    if len(estimates) == 1:
+        return estimates[0]
+    each = [corrected(estimate, sampling) for estimate in estimates]
+    joined = stacked(each)
+    if joined.influence is None:
+        return joined
+    has_df, has_tilt = (any(getattr(own, name) is not None for own in each) for name in ("df", "tilt"))
+    return replace(
+        joined,
+        covariance=sampling.sandwich(joined.influence),
+        df=np.concatenate([degrees_of_freedom(own, sampling) for own in each]) if has_df else None,
+        tilt=np.concatenate([0 * own.params if own.tilt is None else own.tilt for own in each]) if has_tilt else None,
+    )
+
+
+def _rows_left_out(influence: Array, residuals: Residuals, sampling: Sampling) -> tuple[Array, Array]:
+    """With each residual as it would be had its row been left out (HC3); and the leverage that is made up for."""
+    assert residuals.terms is not None
+    absorbed, n = residuals.absorbed, len(influence)
+    leverage = sum(fit.leverage for fit in residuals.fits) if residuals.leverage is None else residuals.leverage
+    leverage = np.minimum(leverage + absorbed.unnested_leverage, MOST_LEVERAGE)
+    # HC3 counts leverage twice, as a margin for selection and for unusual rows. Many fixed effects need none.
+    surplus = max((absorbed.unnested_rank + residuals.levels) / n - _FEW_LEVELS, 0)
+    return influence + residuals.terms * (np.sqrt(1 - surplus) / (1 - leverage) - 1)[:, None], leverage
+
+
+def _as_means(estimate: Estimate, sampling: Sampling) -> Residuals:
+    """Of a score that says nothing of its regressions: each effect is at least a weighted mean."""
+    slope = sampling.weights if estimate.slope is None else estimate.slope
+    weights = np.abs(np.nan_to_num(slope.reshape(len(slope), -1), nan=1.0))
+    return Residuals(weights / weights.sum(axis=0), ())
+
+
+def _each(residuals: Residuals, units: Array, sampling: Sampling) -> list[Allowance]:
+    if residuals.fits:
+        return list(allowances(residuals, units, sampling.weights))
+    alone = (replace(residuals, weights=own[:, None], fits=[mean_fit(own)]) for own in residuals.weights.T)
+    return [allowance for own in alone for allowance in allowances(own, units, sampling.weights)]
+
+
+def _for_clusters(influence: Array, residuals: Residuals, leverage: Array, sampling: Sampling) -> tuple[Array, Array]:
+    """Scale each cluster's rows by what their own leverage has not made up for already."""
+    factors, df, squares = np.zeros(residuals.weights.shape), np.inf, residuals.weights**2
+    for clusters in sampling.clusterings:
+        each, count = _each(residuals, clusters, sampling), clusters.max() + 1
+        if residuals.fits:
+            _require_seen(each, "cluster")
+        for k, allowance in enumerate(each):
+            whole, left = (np.bincount(clusters, squares[:, k] * part) for part in (1, 1 - leverage))
+            # The sandwich has G / (G - 1) already.
+            done = np.divide(left, whole, out=np.ones(count), where=whole > 0) * (count - 1) / count
+            factors[:, k] = np.maximum(factors[:, k], (allowance.factors * np.sqrt(done))[clusters])
+        df = np.minimum(df, [allowance.df for allowance in each])
+    return influence * factors, np.broadcast_to(sampling.df_given(df), influence.shape[1:])
+
+
+def _for_rows(residuals: Residuals, sampling: Sampling) -> Array | None:
+    """Degrees of freedom, where a handful of rows carry the estimate."""
+    squares = residuals.weights**2
+    if (squares.sum(axis=0) ** 2 > 1.5 * _MARGIN_DF * (squares**2).sum(axis=0)).all():
+        return None
+    # Fixed effects are in the rows' leverage already, and would make this slow.
+    plain = replace(residuals, absorbed=replace(residuals.absorbed, factors=()))
+    each = _each(plain, np.arange(len(squares)), sampling)
+    _require_seen(each, "row")
+    beyond = 1 / np.array([allowance.df for allowance in each]) - 1 / _MARGIN_DF
+    return np.divide(1, beyond, out=np.full(len(beyond), np.inf), where=beyond > 0) if beyond.max() > 0 else None
+
+
+def _require_seen(each: list[Allowance], unit: str) -> None:
+    if (unseen := max(allowance.unseen for allowance in each)) > _MOST_UNSEEN:
+        raise NoInterval(
+            f"No interval exists: {unseen:.0%} of the estimate's variance comes from a {unit} that the model fits "
+            f"exactly, as when only one {unit} is treated, so its noise cannot be told from the effect."
+        )

@@ -1,0 +1,107 @@
+"""What a sandwich is worth when few clusters, or few rows, carry the estimate.
+
+After Bell and McCaffrey (2002) and Imbens and Kolesar (2016). Take the errors to be equally noisy, with one
+correlation within clusters. Cluster g adds the variance D_g to the estimate, and the clusters' scores, being made
+of residuals, have a covariance K with a smaller diagonal. Scaling each score by sqrt(D_g / K_gg) makes the sandwich
+unbiased, and Satterthwaite's degrees of freedom are (trace K)^2 / trace K^2 after that scaling.
+"""
+
+from collections.abc import Iterator
+from dataclasses import dataclass
+from typing import Any
+
+import numpy as np
+from scipy import sparse
+
+from causalhd.arrays import Array
+from causalhd.design.absorb import is_nested
+from causalhd.inference.residuals import Residuals
+
+_FITTED_AWAY = 0.02  # K_gg / D_g below which a cluster's residuals show nothing of its noise
+_LARGEST = 300  # clusters whose covariances with each other count; among more, the degrees of freedom hardly matter
+
+
+@dataclass(frozen=True)
+class Allowance:
+    """For one effect."""
+
+    factors: Array  # by which each unit's score is multiplied
+    df: float
+    unseen: float  # the share of the variance that comes from units whose noise does not show
+
+
+def allowances(residuals: Residuals, units: Array, weights: Array) -> Iterator[Allowance]:
+    """One for each column of the residuals' weights. `units` are coded 0, 1, ...; `weights` are for sampling."""
+    shared = _shared_variance(residuals.values, units)
+    blocks = [_Block.of(basis, own, units, shared) for basis, own in _bases(residuals, units, weights)]
+    for row_weights in residuals.weights.T:
+        by_unit, totals = _by_unit(units, row_weights), np.bincount(units, row_weights)
+        true = np.bincount(units, row_weights**2) + shared * totals**2
+        fitted = [block.fitted_part(by_unit, totals) for block in blocks]
+        shown = true - sum((left * right).sum(axis=1) for left, right in fitted)
+        is_seen = shown > _FITTED_AWAY * true
+        unseen = min(true[~is_seen].sum() / true.sum(), 1 - 1e-9)
+        squares = is_seen * true / np.where(is_seen, shown, 1)
+        largest = np.argsort(-true * is_seen)[:_LARGEST]
+        between: Array = sum(_dense(left[largest] @ right[largest].T) for left, right in fitted)
+        between = (between + between.T) ** 2 / 4 * np.outer(squares[largest], squares[largest])
+        trace_of_square = true[is_seen] @ true[is_seen] + between.sum() - between.trace()
+        df = max(true[is_seen].sum() ** 2 / max(trace_of_square, 1e-300), 1)
+        # The other units stand in for those whose noise does not show.
+        yield Allowance(np.sqrt(np.where(is_seen, squares, 1) / (1 - unseen)), float(df), float(unseen))
+
+
+@dataclass(frozen=True)
+class _Block:
+    """One fit, whose hat matrix is `basis @ weighted.T`. Its matrices are dense, or for fixed effects sparse."""
+
+    basis: Any
+    weighted: Any
+    unit_sums: Any  # of `weighted`, times the variance that a unit's rows share
+    covariance: Any  # of the fit's coefficients
+
+    @classmethod
+    def of(cls, basis: Any, weights: Array, units: Array, shared: float) -> "_Block":
+        weighted = sparse.diags_array(weights) @ basis
+        sums = _by_unit(units, np.ones(len(units))) @ weighted
+        return cls(basis, weighted, shared * sums, weighted.T @ weighted + shared * (sums.T @ sums))
+
+    def fitted_part(self, by_unit: Any, totals: Array) -> tuple[Any, Any]:
+        """Two matrices such that the fit takes the symmetric part of `left @ right.T` out of K."""
+        loadings = by_unit @ self.basis
+        with_errors = by_unit @ self.weighted + sparse.diags_array(totals) @ self.unit_sums
+        return loadings, 2 * with_errors - loadings @ self.covariance
+
+
+def _bases(residuals: Residuals, units: Array, weights: Array) -> Iterator[tuple[Any, Array]]:
+    """Columns that are orthonormal under their weights. Different fits and factors are taken to be orthogonal."""
+    # A factor within the units takes nothing from their scores.
+    factors = [codes for codes in residuals.absorbed.factors if not is_nested(codes, units)]
+    for codes in factors:
+        indicators = _by_unit(codes, 1 / np.sqrt(np.bincount(codes, weights))[codes])
+        yield indicators.T.tocsr(), weights
+    for fit in residuals.fits:
+        basis = fit.basis_at(np.arange(len(units)))[:, 1 if residuals.absorbed.rank else 0 :]
+        basis *= (fit.shares > 0)[:, None]
+        yield basis, fit.shares
+
+
+def _shared_variance(values: Array | None, units: Array) -> float:
+    """The variance that a unit's rows have in common, over that of each one's own."""
+    sizes = np.bincount(units)
+    if values is None or sizes.max() == 1:
+        return 0.0
+    centred = values - values.mean()
+    means = np.bincount(units, centred) / sizes
+    within = np.sum((centred - means[units]) ** 2) / (len(units) - len(sizes))
+    between = (sizes @ means**2 - len(sizes) * within) / len(units)
+    return float(max(between, 0) / max(within, 1e-3 * abs(between), 1e-300))
+
+
+def _by_unit(units: Array, values: Array) -> Any:
+    """Units x rows, with each row's value in its unit."""
+    return sparse.csc_array((values, units, np.arange(len(units) + 1)), shape=(units.max() + 1, len(units))).tocsr()
+
+
+def _dense(matrix: Any) -> Array:
+    return matrix.toarray() if sparse.issparse(matrix) else matrix

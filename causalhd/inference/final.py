@@ -1,0 +1,29 @@
+"""The last step of every fit: whatever a method returned gets its errors, or is refused."""
+
+from dataclasses import replace
+
+import numpy as np
+
+from causalhd.design import Design
+from causalhd.design.sizes import require_clusters
+from causalhd.inference.corrections import corrected
+from causalhd.inference.estimate import Estimate
+from causalhd.inference.residuals import Residuals
+from causalhd.solvers.projection import Projection
+
+
+def inferred(estimate: Estimate, design: Design, *, unconfounded: bool) -> Estimate:
+    is_bare = estimate.residuals is None and estimate.covariance is None and estimate.influence is not None
+    if is_bare and design.clusters is not None and len(estimate.params) == len(design.assignment.labels):
+        estimate = replace(estimate, residuals=_of_the_treatment(design))
+    estimate = corrected(estimate, design.sampling)
+    if unconfounded and estimate.df is None and estimate.covariance is not None:
+        require_clusters(design)  # nothing has allowed for their being few
+    return estimate
+
+
+def _of_the_treatment(design: Design) -> Residuals:
+    """A score that says nothing of its regressions is at least as fragile as the regression on the treatment."""
+    columns = design.assignment.columns
+    fit = Projection(np.asfortranarray(columns), design.weights)
+    return Residuals(fit.slope_weights(columns.shape[1])[0], [fit], absorbed=design.absorbed)
