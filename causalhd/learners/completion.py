@@ -32,7 +32,7 @@ class Choice:
     @classmethod
     def of(cls, design: Design, selected: Array, *, complete: bool = True, by_arm: bool = False) -> "Choice":
         """With `by_arm` each arm has a model of its own. Without `complete`, the lassos' choice stands."""
-        if not complete:
+        if not complete or design.as_given:
             return cls(selected, selected)
         selected = _with_whole_terms(design, selected, by_arm)
         return cls(selected, np.arange(design.p) if is_plentiful(design, design.p, by_arm=by_arm) else selected)

@@ -13,6 +13,8 @@ from causalhd.learners.wild_values import Tail, followers, long_tailed, wild_tai
 
 def prepared(design: Design) -> Design:
     """The design itself if its controls need nothing. Any new columns come after the formula's."""
+    if design.as_given:
+        return design
     ready = design.shared("prepared", lambda: _with_own_parts(_with_ranks(_tamed(design), design)))
     ready.shared("prepared", lambda: ready)
     return ready

@@ -90,7 +90,7 @@ def _controls(record: Record) -> None:
 
 
 def _design(record: Record) -> None:
-    record.fields["recorded"] = None
+    record.fields |= {"recorded": None, "as_given": True}
     _learn_summaries(record.fields)
 
 

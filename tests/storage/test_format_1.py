@@ -18,9 +18,6 @@ with tarfile.open(ARCHIVE) as archive:
     FILES = {entry.name: archive.extractfile(entry).read() for entry in archive}
 VALUES = json.loads(FILES["values.json"])
 WEAK = ("weak_instrument", "lasso_iv")  # the release showed coef / std_err beside a robust test's p-value
-# Their refits now take factors whole and keep every control if rows are plentiful, which moves the benchmark's row.
-COMPLETED = {"auto_dose", "double_selection", "absorb", "lasso_aipw", "farrell", "dml", "rcal", "list"}
-COMPLETED |= {"forest_terms", "forest_event"}
 every_file = pytest.mark.parametrize("name", VALUES)
 
 
@@ -39,8 +36,6 @@ def assert_as_released(saved, name):
     for label, member in members(saved).items():
         for reading, expected in VALUES[name][label].items():
             found = read(member, reading)
-            if name in COMPLETED and "benchmark" in reading:
-                found, expected = found[:5], expected[:5]
             # The search for directions now visits the rows in another order, and stops at a slightly different place.
             rel = 1e-4 if name == "sparse_sdr" and "benchmark" in reading else 1e-6
             if name in WEAK and reading in ("", "summary_frame()"):

@@ -27,12 +27,11 @@ class GroupTime:
     anticipation: int
     has_reference: bool  # every cell of a cohort has one base period, whose effect is 0 by construction
     small_sample: bool
-    latest_seen: Array | None = None  # as the panel's; results saved without it had no empty period
+    latest_seen: Array  # as the panel's
 
     def base_of(self, cohorts: Array) -> Array:
         """The period from which their effects are measured."""
-        before = cohorts - 1 - self.anticipation
-        return before if self.latest_seen is None else self.latest_seen[before]
+        return self.latest_seen[cohorts - 1 - self.anticipation]
 
     @property
     def event_time(self) -> Array:
