@@ -17,7 +17,8 @@ def fit(
     method: str = "auto",
     *,
     estimand: str | None = None,
-    cluster: str | None = None,
+    cluster: str | Sequence[str] | None = None,
+    strata: str | None = None,
     weights: str | None = None,
     keep: str | Sequence[str] | None = None,
     absorb: str | Sequence[str] | None = None,
@@ -40,7 +41,8 @@ def fit(
         method: A name from `methods()`. "auto" suits every formula, and finds nonlinear terms itself.
         estimand: "ate", "att", "atc", "overlap", "late", "latt", "qte", "lqte" or "coefficient". By default
             the first of these that the method and the formula allow.
-        cluster: The column whose groups were sampled, or assigned, together.
+        cluster: The column whose groups were sampled, or assigned, together; or two, as in `"firm + year"`.
+        strata: The column within whose groups rows were sampled, or assigned. Clusters are nested in them.
         weights: The column of sampling weights.
         keep: Controls that are never penalised or dropped, as in `"x1 + C(year)"`.
         absorb: Fixed effects, as in `"firm + year"`.
@@ -63,6 +65,7 @@ def fit(
         "method": method,
         "estimand": estimand,
         "cluster": cluster,
+        "strata": strata,
         "weights": weights,
     }
     arguments |= {"keep": keep, "absorb": absorb, "treated": treated, "trim": trim, "missing": missing}

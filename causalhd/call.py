@@ -18,6 +18,7 @@ from causalhd.overlap import Overlap, check_overlap, require_effective_sizes
 from causalhd.overlap.trimming import Trimming
 from causalhd.registry import ARGUMENTS_OF_FIT, Method
 from causalhd.results import Results, Run
+from causalhd.results.families import results_of
 from causalhd.scores.checks import NoCounterparts, refuse_reproduced_roles
 
 T = TypeVar("T")
@@ -123,6 +124,12 @@ class Call:
     def _checked(self, design: Design, trimming: Trimming) -> tuple[str, Overlap | None]:
         method = self.method
         estimand = method.estimand_for(design, self.estimand)
+        if not design.sampling.is_simple and not (method.unconfounded and "cluster" in method.supports):
+            raise CausalError(
+                f"{method.name} has a variance of its own, which takes neither strata nor two-way clusters.",
+                {"strata": None},
+                {"cluster": design.sources.get("cluster", "").split(" + ")[0] or None},
+            )
         if not method.unconfounded:
             return estimand, None
         require_enough(design, where=" after trimming" if len(trimming.rows) else "")
@@ -160,4 +167,4 @@ class Call:
             | {"published": None},
             trimmed=len(trimming.rows) > 0,
         )
-        return Results.of(design, estimate, run)
+        return results_of(method, design, estimate, run)

@@ -208,6 +208,7 @@ class Method:
 ARGUMENTS_OF_FIT = (
     "estimand",
     "cluster",
+    "strata",
     "weights",
     "keep",
     "absorb",

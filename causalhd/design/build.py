@@ -12,7 +12,6 @@ from causalhd.design.known_propensity import contradiction, known_propensity
 from causalhd.design.order import column_order, row_order
 from causalhd.design.recorded import recorded_treatment
 from causalhd.design.request import Request, Selection, absorbing_less, select
-from causalhd.design.sampling import Sampling
 from causalhd.design.table import Table
 from causalhd.design.treatment import code_outcome, code_treatment
 from causalhd.errors import CausalError, Edit, counted, listing
@@ -25,7 +24,7 @@ from causalhd.formula.terms import term_name, term_text
 def build_design(request: Request, table: Table, excluded: Array | None = None) -> Design:
     """Check the input once, for every method. `excluded` holds the positions of trimmed rows."""
     data = select(request, table, excluded)
-    roles, n, weights, notes = data.roles, len(data.rows), data.weights, list(data.notes)
+    roles, n, weights, notes = data.roles, len(data.rows), data.sampling.weights, list(data.notes)
     y = code_outcome(roles.outcome, data.columns, n, notes)
     treatment = code_treatment("treatment", roles.treatments, data.columns, n, request.treated)
     instrument = code_treatment("instrument", roles.instruments, data.columns, n) if roles.instruments else None
@@ -51,7 +50,7 @@ def build_design(request: Request, table: Table, excluded: Array | None = None) 
             instrument = instrument and _absorb_part(effects, instrument, "instrument")
         except CausalError as error:
             raise CausalError(str(error), *absorbing_less(text)) from None
-        absorbed = absorb.describe(effects, data.fixed_effects, weights, data.clusters, data.slopes)
+        absorbed = absorb.describe(effects, data.fixed_effects, weights, data.sampling.clusters, data.slopes)
         factors = tuple(part.strip() for part in text.split("+"))
         absorbed = replace(absorbed, names=factors, treated=treated, effects=effects)
         moments = _absorb_controls(effects, x, moments, weights)
@@ -64,11 +63,11 @@ def build_design(request: Request, table: Table, excluded: Array | None = None) 
     parts = [treatment, instrument] if instrument else [treatment]
     propensity = known_propensity(data.chances, parts[-1])
     if propensity is not None:
-        notes += contradiction(propensity, parts[-1], data.clusters)
+        notes += contradiction(propensity, parts[-1], data.sampling.clusters)
     _refuse_copies(x, weights, encoder, {term_name(roles.outcome): y}, parts)
 
     others = [column for part in parts for column in part.columns.T] + [weights]
-    order = row_order(x, columns, moments, others, y, data.clusters)
+    order = row_order(x, columns, moments, others, y, data.sampling.clusters)
     order = order[np.argsort(y[order], kind="stable")] if request.by_outcome else order
     names = tuple(encoder.names[j] for j in columns)
     of_factors = np.array([all(f in encoder.levels for f in term) for term in roles.controls], bool)[encoder.term_of]
@@ -93,7 +92,7 @@ def build_design(request: Request, table: Table, excluded: Array | None = None) 
         kept=kept[columns],
         missing=None if missing is None else missing[:, columns][order],
         controls=controls.at(columns),
-        sampling=Sampling(weights, data.clusters).at(order),
+        sampling=data.sampling.reordered(order),
         propensity=None if propensity is None else propensity[order],
         absorbed=replace(
             absorbed,
@@ -128,7 +127,7 @@ def _fill_with_means(x: Array, weights: Array) -> Array:
 def _informative(x: Array, moments: Moments, kept: Array, encoder: Encoder, data: Selection, notes: list[str]) -> Array:
     """The columns that are neither constant nor a duplicate. Of duplicates, a kept one stays."""
     varying = np.flatnonzero(moments.scale > 0)
-    original = duplicates(x, data.weights, varying[np.argsort(~kept[varying], kind="stable")])
+    original = duplicates(x, data.sampling.weights, varying[np.argsort(~kept[varying], kind="stable")])
     constant = [encoder.names[j] for j in np.flatnonzero(moments.scale == 0)]
     if constant:
         what = "constant or absorbed" if data.fixed_effects else "constant"

@@ -14,7 +14,8 @@ from causalhd.design.absorb import Slope, without_singletons
 from causalhd.design.absorbed_terms import AbsorbedTerms
 from causalhd.design.known_propensity import named_chances
 from causalhd.design.rows import arms_after_drops, complete_rows, gaps_in, gaps_left, positive_weights
-from causalhd.design.table import Table, as_column, as_labels, with_gaps_marked
+from causalhd.design.sampling import Sampling, Scheme
+from causalhd.design.table import Table, as_column, with_gaps_marked
 from causalhd.errors import CausalError, Edit, closest, counted, listing
 from causalhd.formula.columns import Column, origin_of
 from causalhd.formula.edits import dropping, written
@@ -30,7 +31,8 @@ class Request:
     """The arguments of `fit` that shape the design."""
 
     formula: str
-    cluster: str | None = None
+    cluster: str | Sequence[str] | None = None
+    strata: str | None = None
     weights: str | None = None
     keep: str | Sequence[str] | None = None
     absorb: str | Sequence[str] | None = None
@@ -67,8 +69,7 @@ class Selection:
 
     roles: Roles
     columns: dict[str, Column]
-    weights: Array
-    clusters: Array | None
+    sampling: Sampling
     chances: dict[str, Column]  # of assignment, if they are known
     fixed_effects: list[Array]
     slopes: list[Slope]
@@ -83,8 +84,8 @@ class Selection:
 def select(request: Request, table: Table, excluded: Array | None = None) -> Selection:
     """Read what the request names. `excluded` holds the positions of rows that trimming has removed."""
     sources, texts = _sources(request, table), request.texts(table.names)
-    absorbed = AbsorbedTerms(texts.get("absorb"), table)
-    reserved = (*sources.values(), *absorbed.whole)
+    absorbed, scheme = AbsorbedTerms(texts.get("absorb"), table), Scheme(table, request.cluster, request.strata)
+    reserved = (*sources.values(), *absorbed.whole, *scheme.labels)
     # A separator at the end of each line is read as an empty column with no name.
     reserved += tuple(name for name in filter(_SAVED_INDEX.fullmatch, table.names) if table.is_empty(name))
     roles = parse(request.formula, texts.get("keep"), table.names, reserved, request.causal)
@@ -95,8 +96,7 @@ def select(request: Request, table: Table, excluded: Array | None = None) -> Sel
 
     chances = named_chances(request.propensity)
     numbers = {k: as_column(table.raw(sources[k]), sources[k]) for k in ("weights", *chances) if k in sources}
-    clusters = {request.cluster: as_labels(table.raw(request.cluster), request.cluster)} if request.cluster else {}
-    labels = absorbed.labels | clusters
+    labels = absorbed.labels | scheme.labels
     per_row = {option: with_gaps_marked(_per_row(table, option, value)) for option, value in request.per_row.items()}
     controls = [factor for term in roles.controls for factor in term]
     needed = [roles.outcome, *roles.treatments, *roles.instruments, tuple(absorbed.computed)]
@@ -148,16 +148,16 @@ def select(request: Request, table: Table, excluded: Array | None = None) -> Sel
             notes.append(f"In {name}, {mark!r} counts as a group and not as a missing value.")
     factor_codes = [pd.factorize(codes[rows])[0] for codes in effects.factors]
     weights = numbers["weights"][rows] / numbers["weights"][rows].max() if request.weights else np.ones(len(rows))
+    sampling, sampled_by = scheme.on(rows, weights / weights.mean(), notes)
     return Selection(
         roles=roles,
         columns=columns,
-        weights=weights / weights.mean(),
-        clusters=pd.factorize(labels[request.cluster].codes[rows])[0] if request.cluster else None,
+        sampling=sampling,
         chances={k: numbers[k][rows] if k in numbers else np.full(len(rows), float(v)) for k, v in chances.items()},
         fixed_effects=factor_codes or ([np.zeros(len(rows), dtype=np.intp)] if effects.slopes else []),
         slopes=[Slope(pd.factorize(codes[rows])[0], values[rows]) for codes, values in effects.slopes],
         per_row={option: values.iloc[rows] for option, values in per_row.items()},
-        sources=sources,
+        sources=sources | sampled_by,
         rows=rows,
         index=table.index,
         incomplete=request.incomplete_controls
@@ -196,26 +196,20 @@ def _note_missing_bar(request: Request, roles: Roles) -> list[str]:
 
 
 def _sources(request: Request, table: Table) -> dict[str, str]:
-    for role, name in (("cluster", request.cluster), ("weights", request.weights)):
-        if not isinstance(name, str | None) or (isinstance(name, str) and not name):
-            given = "blank" if isinstance(name, str) else type(name).__name__
-            names = name if isinstance(name, list | tuple) else [getattr(name, "name", None)]
-            two_way = role == "cluster" and len(names) == 2
-            hint = " Two-way clustering is not offered: choose the coarser of the two." if two_way else ""
-            known = [name for name in names if isinstance(name, str) and name in table.names]
-            raise CausalError(
-                f"{role}= takes the name of one column, not a {given}.{hint}",
-                *({role: name} for name in sorted(known, key=lambda name: table.raw(name).nunique())),
-            )
-    named = {"cluster": request.cluster, "weights": request.weights, **named_chances(request.propensity)}
+    if not isinstance(request.weights, str | None) or request.weights == "":
+        given, name = type(request.weights).__name__, getattr(request.weights, "name", None)
+        raise CausalError(
+            f"weights= takes the name of one column, not a {'blank' if given == 'str' else given}.",
+            *([{"weights": name}] if isinstance(name, str) else []),
+        )
+    named = {"weights": request.weights, **named_chances(request.propensity)}
     sources = {role: name for role, name in (named | dict(request.per_row)).items() if isinstance(name, str)}
     for role, name in sources.items():
         try:
             require_columns([name], table.names)
-        except CausalError as error:  # R writes "~id", and Stata "cluster id"
-            meant = closest(name.strip("~ ").removeprefix("cluster"), table.names, MISTYPED)
-            unclustered = [None] if name.lower() in ("robust", "hetero") else []  # errors are robust as it is
-            raise CausalError(str(error), *({role: column} for column in (*unclustered, *meant))) from None
+        except CausalError as error:  # R writes "~w"
+            meant = closest(name.strip("~ "), table.names, MISTYPED)
+            raise CausalError(str(error), *({role: column} for column in meant)) from None
     return sources
 
 

@@ -38,7 +38,8 @@ def corrected(estimate: Estimate, sampling: Sampling) -> Estimate:
     if residuals is not None and residuals.terms is not None and sampling.leverage_correction:
         influence, leverage = _rows_left_out(influence, residuals, sampling)
     if sampling.small_sample and estimate.jackknifed:
-        influence = influence / (1 + 1 / sampling.df)  # the jackknife has (G - 1) / G for the sandwich's G / (G - 1)
+        count = np.inf if sampling.clusters is None else sampling.clusters.max() + 1
+        influence = influence * (1 - 1 / count)  # the jackknife has (G - 1) / G for the sandwich's G / (G - 1)
     elif sampling.small_sample and sampling.clusters is not None:
         influence, own = _for_clusters(influence, residuals or _as_means(estimate, sampling), leverage, sampling)
         df = own if df is None else np.minimum(df, own)
@@ -131,7 +132,8 @@ def _for_rows(residuals: Residuals, sampling: Sampling) -> Array | None:
     each = _each(plain, np.arange(len(squares)), sampling)
     _require_seen(each, "row")
     beyond = 1 / np.array([allowance.df for allowance in each]) - 1 / _MARGIN_DF
-    return np.divide(1, beyond, out=np.full(len(beyond), np.inf), where=beyond > 0) if beyond.max() > 0 else None
+    df = np.divide(1, beyond, out=np.full(len(beyond), np.inf), where=beyond > 0)
+    return sampling.df_given(df) if beyond.max() > 0 else None
 
 
 def _require_seen(each: list[Allowance], unit: str) -> None:

@@ -6,6 +6,7 @@ import numpy as np
 
 from causalhd.design import Design
 from causalhd.design.sizes import require_clusters
+from causalhd.errors import CausalError
 from causalhd.inference.corrections import corrected
 from causalhd.inference.estimate import Estimate
 from causalhd.inference.residuals import Residuals
@@ -17,7 +18,18 @@ def inferred(estimate: Estimate, design: Design, *, unconfounded: bool) -> Estim
     if is_bare and design.clusters is not None and len(estimate.params) == len(design.assignment.labels):
         estimate = replace(estimate, residuals=_of_the_treatment(design))
     estimate = corrected(estimate, design.sampling)
-    if unconfounded and estimate.df is None and estimate.covariance is not None:
+    if (
+        estimate.df is None
+        and estimate.influence is None
+        and estimate.covariance is not None
+        and not design.sampling.is_simple
+    ):
+        raise CausalError(
+            "With these settings the variance is not that of a score, so it takes no strata or two-way clusters.",
+            {"estimator": None, "published": None},
+            {"strata": None},
+        )
+    if unconfounded and estimate.covariance is not None and (estimate.df is None or not design.sampling.small_sample):
         require_clusters(design)  # nothing has allowed for their being few
     return estimate
 

@@ -4,6 +4,7 @@ import numpy as np
 from scipy import special
 
 from causalhd.arrays import Array
+from causalhd.design.sampling import Sampling  # noqa: F401  (format 1 files name it here)
 from causalhd.errors import require_between
 
 FEW_CLUSTERS = 50  # with fewer, a method that has its own covariance takes Student's t or the jackknife

@@ -7,7 +7,8 @@ from typing import TYPE_CHECKING, Any
 import pandas as pd
 
 from causalhd.errors import CausalError, nearest
-from causalhd.results.report import Block, Shown, summarise
+from causalhd.results.block import Block
+from causalhd.results.report import Shown, drawn, summarise
 from causalhd.results.results import Results
 
 if TYPE_CHECKING:
@@ -85,9 +86,7 @@ class Comparison(Shown):
 
     def plot(self, kind: str = "effects", ax: Any = None, **options: Any) -> Any:
         """Each estimate with its interval; or, with "balance", each method's balance. Returns the axes."""
-        from causalhd.results import plots
-
-        return plots.draw(self, kind, ax, options)
+        return drawn(self, kind, ax, options)
 
 
 def _fact(values: Mapping[str, str]) -> str:

@@ -12,7 +12,8 @@ from causalhd.design import Design
 from causalhd.errors import CausalError
 from causalhd.inference import Estimate
 from causalhd.results.prediction import clipped_notes
-from causalhd.results.results import Results, Run
+from causalhd.results.results import Results
+from causalhd.results.run import Run
 from causalhd.results.suggestions import other_methods, refitting
 
 

@@ -17,7 +17,8 @@ from causalhd.inference.corrections import corrected, covariance_of, degrees_of_
 from causalhd.inference.skew import reaches, score_statistics
 from causalhd.inference.sup_score import SupScore
 from causalhd.inference.variance import critical_value, two_sided_p, wald
-from causalhd.results.report import Block, Shown, number, statistic, summarise
+from causalhd.results.block import Block
+from causalhd.results.report import Shown, drawn, number, statistic, summarise
 from causalhd.storage import Stored
 
 if TYPE_CHECKING:
@@ -52,6 +53,8 @@ class WaldTest(Stored):
 
 class Effects(Shown):
     """A table of estimates. An estimate with no standard error has NaN for all that needs one."""
+
+    no_effect = 0.0  # the value that the tests are against
 
     def __init__(
         self, estimate: Estimate, sampling: Sampling, title: str, notes: Sequence[str] = (), seed: int = 0
@@ -247,9 +250,7 @@ class Effects(Shown):
 
     def plot(self, kind: str | None = None, ax: Any = None, **options: Any) -> Any:
         """Draw on matplotlib axes, and return them. `plot_kinds()` lists what applies, the default first."""
-        from causalhd.results import plots
-
-        return plots.draw(self, kind, ax, options)
+        return drawn(self, kind, ax, options)
 
     def plot_kinds(self) -> list[str]:
         """The plots that apply, the default first."""

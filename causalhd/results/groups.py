@@ -1,7 +1,7 @@
 """Effects in subgroups, from the score of the whole fit."""
 
 from dataclasses import replace
-from typing import TYPE_CHECKING, Any
+from typing import Any
 
 import numpy as np
 import pandas as pd
@@ -12,18 +12,17 @@ from causalhd.design.sizes import LEAST_IN_ARM, require_enough
 from causalhd.design.table import as_column
 from causalhd.design.text import refuse_two_spellings
 from causalhd.design.treatment import code_treatment
-from causalhd.errors import CausalError, counted, listing, nearest
+from causalhd.errors import CausalError, counted
 from causalhd.formula.factors import Column, level_name
-from causalhd.formula.terms import parse, variables_of
+from causalhd.formula.terms import parse
 from causalhd.inference import Estimate
 from causalhd.inference.anderson_rubin import WEAK_F
+from causalhd.results.block import Block
 from causalhd.results.circular import is_cut_from
 from causalhd.results.effects import Effects, WaldTest
-from causalhd.results.report import Block
+from causalhd.results.fitted import Fitted
 from causalhd.results.suggestions import refitting
-
-if TYPE_CHECKING:
-    from causalhd.results.results import Results
+from causalhd.results.variables import variable
 
 MOST_VALUES = 12  # a number with more values is cut into quartiles
 _ROUNDING = 1e-7  # of its standard deviation: what absorbing leaves of a treatment that is fixed in a group
@@ -44,19 +43,6 @@ class GroupEffects(Effects):
 
     def _blocks(self, alpha: float, joint: bool) -> list[Block]:
         return [self.block(alpha, joint), *[self.band(alpha)] * (not joint)]
-
-
-def variable(design: Design, name: str) -> Column:
-    """A control variable of the formula, in its own units."""
-    known = variables_of(design.controls.encoder.terms)
-    if name not in known:
-        hint = nearest(name, known) or f" Those are {listing(known) or 'none'}."
-        raise CausalError(f"{name!r} is not a control of the formula.{hint} For another column, pass data[{name!r}].")
-    if name in design.variables:
-        return design.variables[name]
-    j = design.names.index(name)
-    values = design.in_own_units(j)
-    return values if design.missing is None else np.where(design.missing[:, j], np.nan, values)
 
 
 def _groups(design: Design, by: Any) -> tuple[pd.Categorical, list[str]]:
@@ -95,7 +81,7 @@ def _cut(name: str, values: Column) -> tuple[pd.Categorical, list[str]]:
     return groups, labels
 
 
-def refuse_own_predictions(result: "Results", values: Column) -> None:
+def refuse_own_predictions(result: Fitted, values: Column) -> None:
     """Refuse values on the design's rows that were made from the result's predictions or scores."""
     if result.estimate.predict is None:
         return
@@ -105,22 +91,32 @@ def refuse_own_predictions(result: "Results", values: Column) -> None:
             "These values follow this fit's own predictions. Out-of-bag or not, those depend on the outcomes that "
             "would judge them, so differences would be found where there are none. A causal forest's "
             "rank_average_effect() ranks each row by a forest that has seen none of the rows that it judges."
-            + result._honest_ranking()
+            + honest_ranking(result)
         )
 
 
-def group_effects(result: "Results", by: Any) -> GroupEffects:
-    design, estimate = result.design, result.estimate
-    if estimate.slope is None or estimate.influence is None or len(estimate.influence) != design.n:
+def honest_ranking(result: Fitted) -> str:
+    """The call that says whether those predicted to gain most do, as the end of a refusal."""
+    if result._ranks_honestly:
+        return " Try: result.rank_average_effect()"
+    forests = ({"method": "causal_forest", "estimand": to, "tau_hat": None} for to in ("ate", "late"))
+    return refitting(result, ".rank_average_effect()", *forests)
+
+
+def require_score(result: Fitted, verb: str) -> None:
+    estimate = result.estimate
+    if estimate.slope is None or estimate.influence is None or len(estimate.influence) != result.nobs:
         raise CausalError(
-            f"This {result.method} fit has no score to split into groups. Use a doubly robust method such as "
+            f"This {result.method} fit has no score to split into groups or rows. Use a doubly robust method such as "
             "'auto', 'lasso_aipw', 'dml' or 'causal_forest', or fit each group alone."
-            + refitting(
-                result,
-                f".group_effects({by!r})" if isinstance(by, str) else "",
-                {"method": "auto", "estimand": result.estimand},
-            )
+            + refitting(result, verb, {"method": "auto", "estimand": result.estimand})
         )
+
+
+def group_effects(result: Fitted, by: Any) -> GroupEffects:
+    require_score(result, f".group_effects({by!r})" if isinstance(by, str) else "")
+    design, estimate = result.design, result.estimate
+    assert estimate.slope is not None and estimate.influence is not None
     groups, labels = _groups(design, by)
     slope = np.broadcast_to(estimate.slope.reshape(design.n, -1), estimate.influence.shape)
     slope = slope / slope.mean(axis=0)
@@ -152,7 +148,9 @@ def group_effects(result: "Results", by: Any) -> GroupEffects:
         np.concatenate(gaps) + np.tile(estimate.params, count),
         np.hstack(influences),
         labels if len(effects) == 1 else [f"{effect}, {label}" for label in labels for effect in effects],
-        df=None if clusters is None else min(len(np.unique(clusters[members[k]])) for k in estimated) - 1,
+        df=None
+        if clusters is None
+        else min(result.df_resid, *(len(np.unique(clusters[members[k]])) - 1 for k in estimated)),
         slope=np.hstack(slopes),
         shift=None if estimate.shift is None else np.tile(estimate.shift, count),
     )
@@ -168,7 +166,7 @@ def group_effects(result: "Results", by: Any) -> GroupEffects:
     return table
 
 
-def _before_absorbing(result: "Results") -> Design:
+def _before_absorbing(result: Fitted) -> Design:
     """With the arms or doses as they were: less their fixed effects, they vary even where nobody is treated."""
     design = result.design
     if not design.absorbed.rank:
@@ -193,7 +191,7 @@ def _require_variation(as_given: Design, design: Design, rows: Array, label: str
             )
 
 
-def _require_first_stage(result: "Results", slope: Array, rows: Array, label: str) -> None:
+def _require_first_stage(result: Fitted, slope: Array, rows: Array, label: str) -> None:
     noise = result.sampling.totals((slope - rows * slope[rows].mean())[:, None])
     if slope.sum() ** 2 < WEAK_F * (noise**2).sum():
         raise CausalError(f"The instrument is weak where {label}. Merge groups, or fit that group alone.")

@@ -13,6 +13,8 @@ from causalhd.results.effects import Effects
 class Ratios(Effects):
     """Tests (against 1) and intervals are formed on the log scale."""
 
+    no_effect = 1.0
+
     @property
     def tvalues(self) -> pd.Series:
         return np.log(self.params) * self.params / self.bse

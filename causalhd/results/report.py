@@ -1,22 +1,14 @@
 """The contents of a summary, as plain text cells, and how numbers are written in it."""
 
 import math
-from collections.abc import Sequence
-from dataclasses import dataclass
-from typing import TYPE_CHECKING
+from collections.abc import Mapping, Sequence
+from typing import TYPE_CHECKING, Any
 
+from causalhd.results.block import Block
 from causalhd.storage import Stored
 
 if TYPE_CHECKING:
     from causalhd.results.summary import Summary
-
-
-@dataclass(frozen=True)
-class Block:
-    """One table. The first column holds labels, the others numbers."""
-
-    header: Sequence[str]
-    rows: Sequence[Sequence[str]]
 
 
 class Shown(Stored):
@@ -37,6 +29,13 @@ def summarise(title: str, facts: dict[str, str], blocks: Sequence[Block], notes:
     from causalhd.results.summary import Summary
 
     return Summary(title, facts, blocks, notes)
+
+
+def drawn(table: Shown, kind: str | None, ax: Any, options: Mapping[str, Any]) -> Any:
+    """matplotlib is slow to import, so it waits for the first plot."""
+    from causalhd.results.plots import draw
+
+    return draw(table, kind, ax, options)
 
 
 def number(value: float, unit: float = math.nan) -> str:

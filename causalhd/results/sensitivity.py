@@ -10,11 +10,12 @@ from causalhd.errors import CausalError, listing, nearest, require_between
 from causalhd.formula.terms import term_name, variables_of
 from causalhd.inference.sensitivity import Bounds, Scale, equal_shares, strength
 from causalhd.inference.variance import critical_value
-from causalhd.results.report import Block, Shown, number, summarise
+from causalhd.results.block import Block
+from causalhd.results.fitted import Fitted
+from causalhd.results.report import Shown, number, summarise
 from causalhd.results.suggestions import other_methods, refitting
 
 if TYPE_CHECKING:
-    from causalhd.results.results import Results
     from causalhd.results.summary import Summary
 
 
@@ -87,14 +88,14 @@ class Sensitivity(Shown):
         return summarise("Sensitivity to hidden confounding", facts, blocks, [self.statement])
 
 
-def has_sensitivity(result: "Results") -> bool:
+def has_sensitivity(result: Fitted) -> bool:
     estimate = result.unit_scores()[0]
     one_score = estimate.influence is not None and len(estimate.params) == 1
     return one_score and estimate.riesz is not None and not result.design.instrument
 
 
 def sensitivity(
-    result: "Results", cf_y: float, cf_d: float, rho: float, level: float, null: float, terms: Sequence[str] | None
+    result: Fitted, cf_y: float, cf_d: float, rho: float, level: float, null: float, terms: Sequence[str] | None
 ) -> Sensitivity:
     for name, value, low, high in (
         ("cf_y", cf_y, -1e-300, 1),
@@ -132,7 +133,7 @@ def sensitivity(
     )
 
 
-def _benchmark(result: "Results", scale: Scale, names: Sequence[str]) -> Benchmark:
+def _benchmark(result: Fitted, scale: Scale, names: Sequence[str]) -> Benchmark:
     """Refit without the named terms; a variable's name stands for every term that uses it."""
     controls = result.design.controls
     spellings = [{term_name(term), *variables_of([term])} for term in controls.encoder.terms]

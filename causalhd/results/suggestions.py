@@ -1,20 +1,18 @@
 """Calls of `fit` written out, to end a refusal with."""
 
 from collections.abc import Mapping
-from typing import TYPE_CHECKING, Any
+from typing import Any
 
 import numpy as np
 
 from causalhd.catalogue import find_method
 from causalhd.errors import CausalError
-
-if TYPE_CHECKING:
-    from causalhd.results.results import Results
+from causalhd.results.fitted import Fitted
 
 _DEFAULTS = {"method": "auto", "published": False, "seed": 0}
 
 
-def refitting(result: "Results", verb: str, *changes: Mapping[str, Any]) -> str:
+def refitting(result: Fitted, verb: str, *changes: Mapping[str, Any]) -> str:
     """The end of a verb's refusal: the fit with the first of the changes that suits its design, then the verb."""
     run, design = result.run, result.design
     for change in changes if run.arguments is not None else ():
@@ -34,7 +32,7 @@ def refitting(result: "Results", verb: str, *changes: Mapping[str, Any]) -> str:
     return ""
 
 
-def other_methods(result: "Results", *names: str) -> list[dict[str, Any]]:
+def other_methods(result: Fitted, *names: str) -> list[dict[str, Any]]:
     """Changes to each of some methods: for the same estimand if one has it, else for their default."""
     return [{"method": name, "estimand": estimand} for estimand in (result.estimand, None) for name in names]
 

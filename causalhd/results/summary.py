@@ -7,13 +7,11 @@ import itertools
 import re
 import textwrap
 from collections.abc import Sequence
-from typing import TYPE_CHECKING
 
 from statsmodels.iolib import summary
 from statsmodels.iolib.table import SimpleTable
 
-if TYPE_CHECKING:
-    from causalhd.results.report import Block
+from causalhd.results.block import Block
 
 WIDTH = 80
 _LATEX = {character: "\\" + character for character in "&%$#_{}"} | {
@@ -45,7 +43,7 @@ def _inert(cell: str) -> str:
 class Summary(summary.Summary):
     """Print it, show it in a notebook, or call `as_text`, `as_html`, `as_latex` or `as_csv`."""
 
-    def __init__(self, title: str, facts: dict[str, str], blocks: Sequence["Block"], notes: Sequence[str]) -> None:
+    def __init__(self, title: str, facts: dict[str, str], blocks: Sequence[Block], notes: Sequence[str]) -> None:
         super().__init__()
         self._title, self._facts, self._blocks, self._notes = title, facts, blocks, notes
         self.tables = ([_text_facts(facts)] if facts else []) + [_text_block(block) for block in blocks]
@@ -127,7 +125,7 @@ def _text_facts(facts: dict[str, str]) -> SimpleTable:
     return _text_table([[a, b, "  " + c, d] for a, b, c, d in lines], widths, "lrlr")
 
 
-def _text_block(block: "Block") -> SimpleTable:
+def _text_block(block: Block) -> SimpleTable:
     cells = list(zip(block.header, *block.rows))
     widths = [max(map(len, column)) for column in cells[1:]]
     spare = WIDTH - sum(widths) - len(widths) - max(map(len, cells[0]))

@@ -144,6 +144,4 @@ class Quantiles:
             errors += np.outer(rng.standard_normal(DRAWS), shift / 2)
         if np.isfinite(df):
             errors /= np.sqrt(rng.chisquare(df, (DRAWS, 1)) / df)
-        return Estimate(
-            params, covariance=covariance, df=None if cdfs.df is None else df, shift=shift, draws=params + errors
-        )
+        return Estimate(params, covariance=covariance, df=df, shift=shift, draws=params + errors)

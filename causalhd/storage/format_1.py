@@ -6,6 +6,7 @@ from typing import Any
 
 import numpy as np
 
+from causalhd.design.sampling import Sampling
 from causalhd.errors import CausalError
 from causalhd.formula.factors import evaluate
 from causalhd.formula.replay import may_read_other_rows
@@ -79,6 +80,9 @@ _WINSORISING = (
 )
 
 
+_SIMPLE = {"leverage_correction": True, "crossed": None, "strata": None, "drawn": None}
+
+
 def _adding(**fields: Any) -> Callable[[Record], None]:
     return lambda record: record.fields.update(fields)
 
@@ -90,7 +94,9 @@ def _controls(record: Record) -> None:
 
 
 def _design(record: Record) -> None:
-    record.fields |= {"recorded": None, "as_given": True}
+    design = record.fields
+    sampling = {"weights": design.pop("weights"), "clusters": design.pop("clusters"), "small_sample": True}
+    design |= {"recorded": None, "as_given": True, "sampling": Record("sampling", sampling | _SIMPLE)}
     _learn_summaries(record.fields)
 
 
@@ -120,6 +126,31 @@ def _run(record: Record) -> None:
         run["options"] = run["options"] | {"winsorize": False}
 
 
+def _effects(record: Record) -> None:
+    """The corrections for clusters were made on demand, and are now in the influence values."""
+    table = record.fields
+    estimate, sampling = table["estimate"].fields, table["sampling"].fields
+    if estimate["arm_means"] is not None:
+        _correct(estimate["arm_means"].fields, sampling)
+    _correct(estimate, sampling)
+
+
+def _correct(estimate: dict[str, Any], sampling: dict[str, Any]) -> None:
+    influence, clusters, weights = estimate["influence"], sampling["clusters"], sampling["weights"]
+    if influence is None or len(influence) != len(weights):
+        return
+    if clusters is not None and sampling["small_sample"]:
+        sizes = np.bincount(clusters, weights)
+        if estimate["jackknifed"]:
+            influence = influence * (1 - 1 / len(sizes))
+        elif sizes.sum() ** 2 < 50 * (sizes @ sizes) * (1 - 1e-9):
+            slope = (weights if estimate["slope"] is None else estimate["slope"]).reshape(len(weights), -1)
+            shares = np.column_stack([np.bincount(clusters, own) / own.sum() for own in slope.T])
+            influence = influence * (1 - 1 / len(sizes)) / (1 - shares.clip(0, 0.9))[clusters]
+    if estimate["covariance"] is None:
+        estimate |= {"influence": influence, "covariance": Sampling(weights, clusters).sandwich(influence)}
+
+
 def _group_time(record: Record) -> None:
     """No period was without outcomes."""
     record.fields["latest_seen"] = np.arange(len(record.fields["periods"]))
@@ -135,9 +166,14 @@ def _prediction(record: Record) -> None:
 
 
 STEPS = {
-    "absorbed": _adding(names=(), treated=None, effects=None, order=None),  # only preparing the controls reads these
+    "absorbed": _adding(
+        names=(), factors=(), treated=None, effects=None, order=None
+    ),  # only preparing the controls reads these
     "controls": _controls,
     "design": _design,
+    "estimate": _adding(residuals=None, tilt=None),
+    "sampling": _adding(**_SIMPLE),
+    **dict.fromkeys(("results", "forest_results", "index_results", "effects", "group_effects", "ratios"), _effects),
     "group_time": _group_time,
     "prediction": _prediction,
     "run": _run,

@@ -23,8 +23,8 @@ KINDS = {
     "group_effects": "results.groups:GroupEffects",
     "cell_effects": "results.families.did:CellEffects",
     "event_study": "results.families.did:EventStudy",
-    "one_sided": "results.families.forest_tables:OneSided",
-    "rate": "results.families.forest_tables:Rate",
+    "one_sided": "results.ranking_tables:OneSided",
+    "rate": "results.ranking_tables:Rate",
     "placebo": "results.families.panel:Placebo",
     "sensitivity": "results.sensitivity:Sensitivity",
     "benchmark": "results.sensitivity:Benchmark",
@@ -42,7 +42,7 @@ KINDS = {
     # Inference
     "estimate": "inference.estimate:Estimate",
     "riesz": "inference.estimate:Riesz",
-    "sampling": "inference.variance:Sampling",
+    "sampling": "design.sampling:Sampling",
     "anderson_rubin": "inference.anderson_rubin:AndersonRubin",
     "sup_score": "inference.sup_score:SupScore",
     # Forests

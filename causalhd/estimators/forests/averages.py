@@ -80,7 +80,7 @@ class Averages:
         """With a factor n / (n - 1); and in one arm's population, no covariance of effects and residuals."""
         n, influence = self.design.n, estimate.influence
         assert influence is not None
-        if self.design.clusters is not None:
+        if self.design.clusters is not None or not self.design.sampling.is_simple:
             return estimate
         if arms.target is None or arms.count > 2:
             return replace(estimate, covariance=influence.T @ influence / (n * (n - 1)))

@@ -1,11 +1,24 @@
-"""Subclasses of `Results` that add a family's own verbs. Each names the methods that it serves."""
+"""Subclasses of `Results` that add the verbs of a family, such as a forest's predictions or an event study."""
 
-import importlib
-import pkgutil
-from functools import cache
+from pkgutil import resolve_name
+
+from causalhd.design import Design
+from causalhd.inference import Estimate
+from causalhd.registry import Method
+from causalhd.results.results import Results
+from causalhd.results.run import Run
+
+# By the folder of the estimator. Each is imported on first use, so that `import causalhd` stays quick.
+_CLASSES = {
+    "did": "did:DifferenceResults",
+    "forests": "forest:ForestResults",
+    "one_unit": "panel:OneUnitResults",
+    "rd": "rd:DiscontinuityResults",
+    "sdr": "sdr:IndexResults",
+}
 
 
-@cache
-def load() -> None:
-    for module in pkgutil.iter_modules(__path__, f"{__name__}."):
-        importlib.import_module(module.name)
+def results_of(method: Method, design: Design, estimate: Estimate, run: Run) -> Results:
+    family = method.function.__module__.removeprefix("causalhd.estimators.").rpartition(".")[0]
+    is_ours = method.function.__module__.startswith("causalhd.") and family in _CLASSES
+    return (resolve_name(f"{__name__}.{_CLASSES[family]}") if is_ours else Results)(design, estimate, run)

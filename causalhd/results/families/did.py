@@ -13,9 +13,10 @@ from causalhd.errors import CausalError, counted
 from causalhd.estimators.did.aggregation import GroupTime
 from causalhd.inference import Estimate
 from causalhd.panel.periods import period_name
+from causalhd.results.block import Block
 from causalhd.results.effects import Effects, WaldTest
-from causalhd.results.report import Block
-from causalhd.results.results import Results, Run
+from causalhd.results.results import Results
+from causalhd.results.run import Run
 
 
 class CellEffects(Effects):
@@ -52,7 +53,7 @@ class EventStudy(CellEffects):
         return super()._blocks(alpha, joint) + [self.band(alpha)] * (not joint)
 
 
-class DifferenceResults(Results, methods=("did",)):
+class DifferenceResults(Results):
     """Adds the effects by event time, cohort and cell, and a test of parallel trends before treatment."""
 
     def __init__(self, design: Design, estimate: Estimate, run: Run) -> None:

@@ -13,8 +13,10 @@ from causalhd.estimators.one_unit.study import Model, Study
 from causalhd.inference import Estimate
 from causalhd.panel.periods import period_name
 from causalhd.parallel import parallel_map, workers
-from causalhd.results.report import Block, number, summarise
-from causalhd.results.results import Results, Run
+from causalhd.results.block import Block
+from causalhd.results.report import number, summarise
+from causalhd.results.results import Results
+from causalhd.results.run import Run
 from causalhd.storage import Stored
 
 
@@ -48,7 +50,7 @@ def _placebo_gaps(donor: int | None, study: Study, model: Model, inference: Infe
     return study.y - np.mean([fit.index for fit in counterfactuals(study, model, inference)], axis=0)
 
 
-class OneUnitResults(Results, methods=("hcw", "arco", "fspda")):
+class OneUnitResults(Results):
     """Adds the counterfactual path, the donors' coefficients and a placebo test."""
 
     def __init__(self, design: Design, estimate: Estimate, run: Run) -> None:

@@ -8,13 +8,14 @@ import pandas as pd
 from causalhd.design import Design
 from causalhd.errors import CausalError, listing
 from causalhd.inference import Estimate
+from causalhd.results.block import Block
 from causalhd.results.effects import Effects
-from causalhd.results.report import Block
-from causalhd.results.results import Results, Run
+from causalhd.results.results import Results
+from causalhd.results.run import Run
 from causalhd.results.suggestions import refitting
 
 
-class DiscontinuityResults(Results, methods=("rd",)):
+class DiscontinuityResults(Results):
     """Adds the conventional estimate, the local lines and the controls' own jumps."""
 
     def __init__(self, design: Design, estimate: Estimate, run: Run) -> None:

@@ -5,7 +5,7 @@ import pandas as pd
 from causalhd.results.conditional import ConditionalResults
 
 
-class IndexResults(ConditionalResults, methods=["joint_sdr", "mave_sdr", "sparse_sdr"]):
+class IndexResults(ConditionalResults):
     """Effects, with the indices of the controls on which they were adjusted."""
 
     def indices(self) -> pd.DataFrame:

@@ -11,7 +11,6 @@ from causalhd.arrays import Array
 from causalhd.errors import require_count
 from causalhd.inference.sensitivity import strength
 from causalhd.overlap import effective_sizes
-from causalhd.results.comparison import Comparison
 from causalhd.results.plots import style
 from causalhd.results.plots.style import BLUE, GREY, ORANGE
 
@@ -37,7 +36,7 @@ def _least_balanced(before: pd.Series, weighted: pd.DataFrame, top: int) -> pd.I
 def balance(result: Any, ax: Axes | None, *, top: int = 25) -> Axes:
     """The `top` controls that are furthest apart: first after weighting, then before it."""
     require_count("top", top)
-    if isinstance(result, Comparison):
+    if hasattr(result, "results"):  # a comparison
         tables = {name: own.balance() for name, own in result.results.items() if own.has_weights}
         stages = {name: _differences(table, "after") for name, table in tables.items()}
         before = pd.DataFrame({name: _differences(table, "before") for name, table in tables.items()}).max(axis=1)

@@ -9,7 +9,6 @@ from matplotlib.ticker import MaxNLocator
 from causalhd.arrays import Array
 from causalhd.results.plots import style
 from causalhd.results.plots.style import BLUE, GREY
-from causalhd.results.ratios import Ratios
 
 
 def _finite(limits: Array, estimates: Array) -> Array:
@@ -31,7 +30,7 @@ def effects(table: Any, ax: Axes | None, *, alpha: float = 0.05) -> Axes:
     ax, rows = style.axes(ax, len(frame)), np.arange(len(frame))
     limits = frame[["ci_lower", "ci_upper"]].to_numpy()
     drawn = _finite(limits, frame.coef.to_numpy())
-    ax.axvline(1 if isinstance(table, Ratios) else 0, color=GREY, linewidth=0.8)
+    ax.axvline(getattr(table, "no_effect", 0), color=GREY, linewidth=0.8)
     ax.hlines(rows, *drawn.T, color=BLUE)
     ax.plot(frame.coef, rows, "o", color=BLUE, markersize=6 if len(rows) <= 40 else 2)
     for side, arrow in enumerate("<>"):

@@ -1,4 +1,4 @@
-"""The tables that a causal forest's verbs return, and the variables that they are given."""
+"""The tables that say how an effect varies, and the variables that they are given."""
 
 from collections.abc import Collection, Mapping, Sequence
 from dataclasses import replace
@@ -16,9 +16,9 @@ from causalhd.formula.factors import Column, lookup
 from causalhd.formula.matrix import Encoder
 from causalhd.formula.terms import Term, parse_terms, variables_of
 from causalhd.inference import Estimate
+from causalhd.results.block import Block
 from causalhd.results.effects import Effects
-from causalhd.results.groups import variable
-from causalhd.results.report import Block
+from causalhd.results.variables import variable
 from causalhd.solvers.projection import Projection
 
 
