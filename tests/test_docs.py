@@ -42,11 +42,13 @@ def test_adding_a_method_takes_one_function():
         exec(blocks((ROOT / "docs/adding-a-method.md").read_text(), "python")[0], example)
         data, formula = example["data"].iloc[:1000].assign(id=lambda t: t.index // 10), "nettfa ~ e401k | inc + age"
         ours = chd.compare(formula, data, cluster="id", num_trees=100)["least_squares"]
+        plain = chd.fit(formula, data, "least_squares", cluster="id", small_sample=False)
     finally:
         REGISTRY.pop("least_squares", None)
     theirs = smf.ols(formula.replace("|", "+"), data).fit(cov_type="cluster", cov_kwds={"groups": data.id})
     assert ours.params["e401k"] == pytest.approx(theirs.params["e401k"])
-    assert ours.bse["e401k"] == pytest.approx(theirs.bse["e401k"] * (996 / 999) ** 0.5)  # it has (n - 1) / (n - k)
+    assert plain.bse["e401k"] < ours.bse["e401k"] < 1.01 * plain.bse["e401k"]
+    assert plain.bse["e401k"] == pytest.approx(theirs.bse["e401k"] * (996 / 999) ** 0.5)  # it has (n - 1) / (n - k)
 
 
 @pytest.mark.parametrize("name", chd.datasets.names())

@@ -33,7 +33,7 @@ def test_every_method_documents_itself(name):
 
 def test_an_explicit_option_overrides_the_published_one():
     formula = reference.formula(reference.case("lasso", "double_selection_wide"))
-    restored = {"c": 0.8, "top_up": True, "variance": "hc3"}
+    restored = {"c": 0.8, "top_up": True, "variance": "hc3", "small_sample": True}
     result = chd.fit(formula, reference.data("wide"), "double_selection", published=True, **restored)
     assert result.summary_frame().equals(chd.fit(formula, reference.data("wide"), "double_selection").summary_frame())
     assert "published, c=0.8" in str(result.summary())

@@ -23,32 +23,35 @@ class NoInterval(CausalError):
 
 
 def corrected(estimate: Estimate, sampling: Sampling) -> Estimate:
-    """The estimate with its covariance and degrees of freedom. One that has a covariance already keeps it.
-
-    The influence values that it returns hold every correction, so their plain sandwich is that covariance.
-    """
+    """The estimate with its covariance and degrees of freedom. One that has a covariance already keeps it."""
     if estimate.arm_means is not None:
         estimate = replace(estimate, arm_means=corrected(estimate.arm_means, sampling))
     if not sampling.small_sample:
         estimate = replace(estimate, shift=None)
     if estimate.influence is None or estimate.covariance is not None:
         return replace(estimate, residuals=None)
-    influence, df, tilt, residuals = estimate.influence, estimate.df, None, estimate.residuals
-    leverage = np.zeros(len(influence))
-    if residuals is not None and residuals.terms is not None and sampling.leverage_correction:
-        influence, leverage = _rows_left_out(influence, residuals, sampling)
+    df, tilt, residuals = estimate.df, None, estimate.residuals
+    left_out = residuals is not None and residuals.terms is not None and sampling.leverage_correction
+    if left_out:
+        estimate = _rows_left_out(estimate)
     if sampling.small_sample and estimate.jackknifed:
         count = np.inf if sampling.clusters is None else sampling.clusters.max() + 1
-        influence = influence * (1 - 1 / count)  # the jackknife has (G - 1) / G for the sandwich's G / (G - 1)
+        # The jackknife has (G - 1) / G for the sandwich's G / (G - 1).
+        estimate = _inflated_by(estimate, np.full((len(sampling.weights), 1), 1 - 1 / count))
     elif sampling.small_sample and sampling.clusters is not None:
-        influence, own = _for_clusters(influence, residuals or _as_means(estimate, sampling), leverage, sampling)
+        factors, own = _for_clusters(residuals or _as_means(estimate, sampling), left_out, sampling)
+        estimate, own = _inflated_by(estimate, factors), np.broadcast_to(own, estimate.params.shape)
         df = own if df is None else np.minimum(df, own)
     elif sampling.small_sample and residuals is not None and df is None:
         df = _for_rows(residuals, sampling)
-    covariance = sampling.sandwich(influence)
+    covariance = sampling.sandwich(estimate.inflated)
     if sampling.small_sample and residuals is not None and residuals.values is not None:
         tilt = tilts(residuals.weights, residuals.values, covariance.diagonal())
-    return replace(estimate, influence=influence, covariance=covariance, df=df, tilt=tilt, residuals=None)
+    return replace(estimate, covariance=covariance, df=df, tilt=tilt, residuals=None)
+
+
+def _inflated_by(estimate: Estimate, factors: Array) -> Estimate:
+    return replace(estimate, inflation=factors if estimate.inflation is None else factors * estimate.inflation)
 
 
 def covariance_of(estimate: Estimate, sampling: Sampling) -> Array:
@@ -75,21 +78,26 @@ def side_by_side(estimates: list[Estimate], sampling: Sampling) -> Estimate:
     has_df, has_tilt = (any(getattr(own, name) is not None for own in each) for name in ("df", "tilt"))
     return replace(
         joined,
-        covariance=sampling.sandwich(joined.influence),
+        covariance=sampling.sandwich(joined.inflated),
         df=np.concatenate([degrees_of_freedom(own, sampling) for own in each]) if has_df else None,
         tilt=np.concatenate([0 * own.params if own.tilt is None else own.tilt for own in each]) if has_tilt else None,
     )
 
 
-def _rows_left_out(influence: Array, residuals: Residuals, sampling: Sampling) -> tuple[Array, Array]:
-    """With each residual as it would be had its row been left out (HC3); and the leverage that is made up for."""
-    assert residuals.terms is not None
-    absorbed, n = residuals.absorbed, len(influence)
-    leverage = sum(fit.leverage for fit in residuals.fits) if residuals.leverage is None else residuals.leverage
-    leverage = np.minimum(leverage + absorbed.unnested_leverage, MOST_LEVERAGE)
+def _leverage(residuals: Residuals, given: Array | None = None) -> Array:
+    fitted = sum(fit.leverage for fit in residuals.fits) if given is None else given
+    return np.minimum(fitted + residuals.absorbed.unnested_leverage, MOST_LEVERAGE)
+
+
+def _rows_left_out(estimate: Estimate) -> Estimate:
+    """With each residual as it would be had its row been left out (HC3)."""
+    residuals = estimate.residuals
+    assert estimate.influence is not None and residuals is not None and residuals.terms is not None
+    factors = 1 / (1 - _leverage(residuals, residuals.leverage))[:, None]
+    if not (levels := residuals.absorbed.unnested_rank + residuals.levels):
+        return replace(estimate, influence=estimate.influence + residuals.terms * (factors - 1))
     # HC3 counts leverage twice, as a margin for selection and for unusual rows. Many fixed effects need none.
-    surplus = max((absorbed.unnested_rank + residuals.levels) / n - _FEW_LEVELS, 0)
-    return influence + residuals.terms * (np.sqrt(1 - surplus) / (1 - leverage) - 1)[:, None], leverage
+    return _inflated_by(estimate, factors * np.sqrt(1 - max(levels / len(factors) - _FEW_LEVELS, 0)))
 
 
 def _as_means(estimate: Estimate, sampling: Sampling) -> Residuals:
@@ -106,8 +114,9 @@ def _each(residuals: Residuals, units: Array, sampling: Sampling) -> list[Allowa
     return [allowance for own in alone for allowance in allowances(own, units, sampling.weights)]
 
 
-def _for_clusters(influence: Array, residuals: Residuals, leverage: Array, sampling: Sampling) -> tuple[Array, Array]:
-    """Scale each cluster's rows by what their own leverage has not made up for already."""
+def _for_clusters(residuals: Residuals, left_out: bool, sampling: Sampling) -> tuple[Array, Array]:
+    """The factor on each row that its own leverage has not made up for already, and the degrees of freedom."""
+    leverage = _leverage(residuals) if left_out else 0.0
     factors, df, squares = np.zeros(residuals.weights.shape), np.inf, residuals.weights**2
     for clusters in sampling.clusterings:
         each, count = _each(residuals, clusters, sampling), clusters.max() + 1
@@ -119,7 +128,7 @@ def _for_clusters(influence: Array, residuals: Residuals, leverage: Array, sampl
             done = np.divide(left, whole, out=np.ones(count), where=whole > 0) * (count - 1) / count
             factors[:, k] = np.maximum(factors[:, k], (allowance.factors * np.sqrt(done))[clusters])
         df = np.minimum(df, [allowance.df for allowance in each])
-    return influence * factors, np.broadcast_to(sampling.df_given(df), influence.shape[1:])
+    return factors, sampling.df_given(df)
 
 
 def _for_rows(residuals: Residuals, sampling: Sampling) -> Array | None:
@@ -130,7 +139,8 @@ def _for_rows(residuals: Residuals, sampling: Sampling) -> Array | None:
     # Fixed effects are in the rows' leverage already, and would make this slow.
     plain = replace(residuals, absorbed=replace(residuals.absorbed, factors=()))
     each = _each(plain, np.arange(len(squares)), sampling)
-    _require_seen(each, "row")
+    if (_leverage(residuals) >= MOST_LEVERAGE).any():  # short of that, leaving the row out shows its noise
+        _require_seen(each, "row")
     beyond = 1 / np.array([allowance.df for allowance in each]) - 1 / _MARGIN_DF
     df = np.divide(1, beyond, out=np.full(len(beyond), np.inf), where=beyond > 0)
     return sampling.df_given(df) if beyond.max() > 0 else None

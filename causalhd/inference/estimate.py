@@ -39,6 +39,8 @@ class Estimate:
         jackknifed: the influence values come from residuals with their whole cluster left out.
         residuals: the regressions behind the influence values, for those corrections.
         tilt: how each effect's variance grows with its true value, if the outcome is skewed. Inference sets it.
+        inflation: n x k or n x 1, the factors on `influence` in the sandwich. They stay apart, since they would
+            exaggerate how groups differ. Inference sets them.
         shift: how far a bias correction moved each effect. Half of it is added to the error.
         draws: bootstrap draws of `params`, for joint bands.
         weak: the test to invert in place of the Wald test, when a first stage is weak.
@@ -72,6 +74,7 @@ class Estimate:
     details: dict[str, Any] = field(default_factory=dict)
     residuals: Residuals | None = None
     tilt: Array | None = None
+    inflation: Array | None = None
 
     def __post_init__(self) -> None:
         """One effect may be given as a number and a vector."""
@@ -85,9 +88,22 @@ class Estimate:
             if (value := getattr(self, name)) is not None:
                 object.__setattr__(self, name, np.asarray(value, dtype=float).reshape(shape))
 
+    @property
+    def inflated(self) -> Array:
+        """The influence values as the sandwich takes them."""
+        assert self.influence is not None
+        return self.influence if self.inflation is None else self.influence * self.inflation
+
+    def inflation_of(self, columns: Any = slice(None)) -> Array | None:
+        """Of some of the effects."""
+        shape = np.shape(self.influence)  # type: ignore[arg-type]
+        return None if self.inflation is None else np.broadcast_to(self.inflation, shape)[:, columns]
+
     def combined(self, matrix: Array, labels: Sequence[str] | None = None) -> "Estimate":
         """The estimate of `matrix @ params`; with a Jacobian, its errors by the delta method."""
-        used = matrix != 0
+        used, inflation = matrix != 0, self.inflation
+        if inflation is not None and inflation.shape[1] > 1:  # each takes that of its noisiest part
+            inflation = inflation[:, np.argmax(np.abs(matrix) * self.inflated.std(axis=0), axis=1)]
         return replace(
             self,
             df=np.where(used, self.df, np.inf).min(axis=1) if np.ndim(self.df) else self.df,
@@ -96,6 +112,7 @@ class Estimate:
             params=matrix @ self.params,
             labels=labels,
             influence=None if self.influence is None else self.influence @ matrix.T,
+            inflation=inflation,
             covariance=None if self.covariance is None else matrix @ self.covariance @ matrix.T,
             shift=None if self.shift is None else matrix @ self.shift,
             draws=None if self.draws is None else self.draws @ matrix.T,
@@ -117,10 +134,14 @@ def stacked(estimates: list[Estimate]) -> Estimate:
     def joined(parts: list[Array | None], join: Callable[[list[Array]], Array]) -> Array | None:
         return None if any(part is None for part in parts) else join(cast(list[Array], parts))
 
+    inflations = [own.inflation_of() for own in estimates]
+    if any(own is not None for own in inflations):
+        inflations = [np.ones_like(e.influence) if own is None else own for e, own in zip(estimates, inflations)]
     return Estimate(
         np.concatenate([estimate.params for estimate in estimates]),
         joined([estimate.influence for estimate in estimates], np.column_stack),
         slope=joined([estimate.slope for estimate in estimates], np.column_stack),
         shift=joined([estimate.shift for estimate in estimates], np.concatenate),
+        inflation=joined(inflations, np.column_stack),
         jackknifed=all(estimate.jackknifed for estimate in estimates),
     )

@@ -55,7 +55,8 @@ class Bounds:
     @classmethod
     def of(cls, estimate: Estimate, scale: Scale, sampling: Sampling) -> "Bounds":
         assert estimate.influence is not None
-        covariance = sampling.sandwich(np.column_stack([estimate.influence[:, 0], scale.influence]))
+        both = np.column_stack([estimate.influence[:, 0], scale.influence])
+        covariance = sampling.sandwich(both if estimate.inflation is None else both * estimate.inflation[:, :1])
         # Whatever the fit's own error holds beyond its score, such as a top-up's shift, stays in.
         covariance[0, 0] = max(covariance_of(estimate, sampling)[0, 0], covariance[0, 1] ** 2 / covariance[1, 1])
         return cls(float(estimate.params[0]), scale.size, covariance)

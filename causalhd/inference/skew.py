@@ -16,7 +16,8 @@ _HARMLESS = 0.2  # the estimate's skewness up to which a Wald interval loses und
 def tilts(weights: Array, residuals: Array, variances: Array) -> Array | None:
     """How much each estimate's variance grows for each unit that the true effect lies above it; None if none does."""
     centred = residuals - residuals.mean()
-    unit = max(float(np.sqrt(centred @ centred / len(centred))), 1e-300)
+    if (unit := float(np.sqrt(centred @ centred / len(centred)))) < 1e-150:
+        return None
     standard, squares = centred / unit, weights * weights
     third = (squares * weights).sum(axis=0) * ((standard * standard) @ standard / len(standard))
     second = np.maximum(squares.sum(axis=0), variances / unit**2)

@@ -18,7 +18,8 @@ from causalhd.inference.skew import reaches, score_statistics
 from causalhd.inference.sup_score import SupScore
 from causalhd.inference.variance import critical_value, two_sided_p, wald
 from causalhd.results.block import Block
-from causalhd.results.report import Shown, drawn, number, statistic, summarise
+from causalhd.results.numbers import number, statistic
+from causalhd.results.report import Shown, drawn, summarise
 from causalhd.storage import Stored
 
 if TYPE_CHECKING:
@@ -138,7 +139,8 @@ class Effects(Shown):
         adjusted, known = self.pvalues, self._errors > 0
         if known.sum() > 1:
             # On the scale of the draws, since the estimates may differ in their degrees of freedom.
-            t = np.array([critical_value(p, self._joint_df) for p in adjusted[known].clip(1e-300, 1 - 1e-15)])
+            two_sided = two_sided_p(self.tvalues.to_numpy(), self._df)[known].clip(1e-300, 1 - 1e-15)
+            t = np.array([critical_value(p, self._joint_df) for p in two_sided])
             adjusted[known] = np.maximum(joint.romano_wolf(t, self._t_draws), adjusted[known])
         return adjusted
 

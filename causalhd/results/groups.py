@@ -152,6 +152,7 @@ def group_effects(result: Fitted, by: Any) -> GroupEffects:
         if clusters is None
         else min(result.df_resid, *(len(np.unique(clusters[members[k]])) - 1 for k in estimated)),
         slope=np.hstack(slopes),
+        inflation=estimate.inflation_of(np.tile(np.arange(len(effects)), count)),
         shift=None if estimate.shift is None else np.tile(estimate.shift, count),
     )
     table = GroupEffects(joined, result.sampling, f"Effect of {design.treatment.name} by group", reasons, result.seed)

@@ -12,7 +12,8 @@ from causalhd.inference.sensitivity import Bounds, Scale, equal_shares, strength
 from causalhd.inference.variance import critical_value
 from causalhd.results.block import Block
 from causalhd.results.fitted import Fitted
-from causalhd.results.report import Shown, number, summarise
+from causalhd.results.numbers import number
+from causalhd.results.report import Shown, summarise
 from causalhd.results.suggestions import other_methods, refitting
 
 if TYPE_CHECKING:

@@ -79,6 +79,8 @@ def best_linear_projection(result: Fitted, on: Any, effect: str | None) -> Effec
     names, columns = _regressors(result, on)
     for k in contrasts.values():
         own = projected(*score_parts(result, k), columns, result._weights, result.design.clusters)
+        if result.design.absorbed.rank or result.design.kept.any():  # its own jackknife misses fixed effects
+            own = replace(own, inflation=result.estimate.inflation_of([k]))
         estimates.append(replace(own, shift=None if shifts is None else np.append(shifts[k], np.zeros(len(names)))))
     labels, df = by_contrast(contrasts, ["Intercept", *names]), result.df_resid
     sampling = replace(result.sampling, weights=result._weights, small_sample=True)

@@ -109,8 +109,6 @@ def regress(
 def _published_factor(design: Design, fit: Regression, variance: Variance) -> float:
     """By which Stata's and hdm's formulas multiply the errors."""
     n, absorbed, rank = design.n, design.absorbed, fit.projection.rank
-    if variance == "hc3":
-        return 1.0
     if design.clusters is not None:  # the sandwich adds G / (G - 1)
         return float(np.sqrt((n - 1) / (n - rank - absorbed.unnested_rank)))
     return float(np.sqrt(n / (n - rank - absorbed.rank + (variance == "hdm"))))
@@ -131,13 +129,14 @@ def weighted_sum(design: Design, fit: Regression, weights: Array, variance: Vari
 
     With `shifted`, the move from the regression's own estimate counts in the error.
     """
-    influence = design.n * weights * fit.residual[:, None] * _published_factor(design, fit, variance)
+    influence = design.n * weights * fit.residual[:, None]
     terms = influence if variance == "hc3" else None
     return Estimate(
         (fit.y - fit.y.mean()) @ weights,
         influence,
         slope=design.n * fit.weights * fit.partialled,
         residuals=Residuals(weights, [fit.projection], fit.residual, terms, None, design.absorbed, fit.levels),
+        inflation=None if variance == "hc3" else np.full((design.n, 1), _published_factor(design, fit, variance)),
         shift=fit.residual @ weights if shifted else None,
         riesz=linear_riesz(fit.residual, fit.partialled[:, 0], design.weights) if weights.shape[1] == 1 else None,
     )

@@ -127,7 +127,7 @@ def _run(record: Record) -> None:
 
 
 def _effects(record: Record) -> None:
-    """The corrections for clusters were made on demand, and are now in the influence values."""
+    """The corrections for clusters were made on demand, and are now in the covariance."""
     table = record.fields
     estimate, sampling = table["estimate"].fields, table["sampling"].fields
     if estimate["arm_means"] is not None:
@@ -139,16 +139,17 @@ def _correct(estimate: dict[str, Any], sampling: dict[str, Any]) -> None:
     influence, clusters, weights = estimate["influence"], sampling["clusters"], sampling["weights"]
     if influence is None or len(influence) != len(weights):
         return
+    inflation = np.ones((len(weights), 1))
     if clusters is not None and sampling["small_sample"]:
         sizes = np.bincount(clusters, weights)
         if estimate["jackknifed"]:
-            influence = influence * (1 - 1 / len(sizes))
+            inflation *= 1 - 1 / len(sizes)
         elif sizes.sum() ** 2 < 50 * (sizes @ sizes) * (1 - 1e-9):
             slope = (weights if estimate["slope"] is None else estimate["slope"]).reshape(len(weights), -1)
             shares = np.column_stack([np.bincount(clusters, own) / own.sum() for own in slope.T])
-            influence = influence * (1 - 1 / len(sizes)) / (1 - shares.clip(0, 0.9))[clusters]
+            inflation = (1 - 1 / len(sizes)) / (1 - shares.clip(0, 0.9))[clusters]
     if estimate["covariance"] is None:
-        estimate |= {"influence": influence, "covariance": Sampling(weights, clusters).sandwich(influence)}
+        estimate |= {"covariance": Sampling(weights, clusters).sandwich(influence * inflation), "inflation": inflation}
 
 
 def _group_time(record: Record) -> None:
@@ -171,7 +172,7 @@ STEPS = {
     ),  # only preparing the controls reads these
     "controls": _controls,
     "design": _design,
-    "estimate": _adding(residuals=None, tilt=None),
+    "estimate": _adding(residuals=None, tilt=None, inflation=None),
     "sampling": _adding(**_SIMPLE),
     **dict.fromkeys(("results", "forest_results", "index_results", "effects", "group_effects", "ratios"), _effects),
     "group_time": _group_time,

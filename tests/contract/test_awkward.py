@@ -106,8 +106,8 @@ def test_weights_that_rest_on_a_few_rows_are_refused(case):
 @once(lambda case: supports("cluster")(case) and case.kind == "binary")
 def test_clusters_that_cannot_carry_an_interval(case):
     data = case.data
-    with pytest.raises(CausalError, match="d = 1 lies in 3 clusters"):
-        case.fit(data.assign(c=np.where(data.d == 1, data.index % 3, 3 + data.index % 20)), cluster="c")
+    with pytest.raises(CausalError, match="d = 1 lies in 1 cluster"):
+        case.fit(data.assign(c=np.where(data.d == 1, 0, 3 + data.index % 20)), cluster="c")
     with pytest.raises(CausalError, match="'A1 ' and 'a1'"):
         case.fit(data.assign(c=first("a" + (data.index % 30).astype(str), 1, "A1 ")), cluster="c")
 

@@ -154,10 +154,10 @@ def test_more_controls_than_rows_is_answered_or_sent_elsewhere(case):
 @once(lambda case: "cluster" in case.method.supports and adjusts(case))
 def test_too_few_clusters(case):
     data = case.data
-    with pytest.raises(CausalError, match="9 clusters of 'c'"):
-        case.fit(data.assign(c=data.index % 9), cluster="c")
-    with pytest.raises(CausalError, match="Two-way"):
-        case.fit(data, cluster=["g", "x1"])
+    with pytest.raises(CausalError, match="3 clusters of 'c'"):
+        case.fit(data.assign(c=data.index % 3), cluster="c")
+    with pytest.raises(CausalError, match="one or two cluster columns"):
+        case.fit(data, cluster=["g", "x1", "x2"])
 
 
 @once(lambda case: "weights" in case.method.supports)

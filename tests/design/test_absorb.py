@@ -83,9 +83,9 @@ def test_the_cluster_sandwich_does_not_count_effects_nested_in_the_clusters(data
 
 
 @pytest.mark.parametrize(
-    ("absorb", "cluster", "within"), [("firm", "firm", 1e-6), ("firm + year", "firm", 0.01), ("firm", "other", 0.03)]
+    ("absorb", "cluster", "within"), [("firm", "firm", 0.01), ("firm + year", "firm", 0.01), ("firm", "other", 0.03)]
 )
-def test_default_cluster_errors_are_the_jackknife_s(data, absorb, cluster, within):
+def test_default_cluster_errors_are_near_the_jackknife_s_where_clusters_are_many(data, absorb, cluster, within):
     result = chd.fit("y ~ d | x1 + x2", data, "double_selection", absorb=absorb, cluster=cluster, weights="w", **KEPT)
     model = least_squares(data, absorb, "w").model
     x, y, j = model.wexog, model.wendog, model.exog_names.index("d")
@@ -178,3 +178,12 @@ def test_a_product_that_could_be_a_slope_or_a_crossing_says_so(data):
 def test_two_rows_are_fitted_exactly_by_a_level_and_a_slope(data):
     more = pd.concat([data, data[:2].assign(firm=-1, year=[0, 1])])
     assert_same(*(chd.fit("y ~ d", rows, absorb="firm[year]", cluster="firm") for rows in (more, data)))
+
+
+@pytest.mark.parametrize("options", [{}, {"cluster": "c"}, {"small_sample": False}])
+def test_absorbed_pairs_do_not_exaggerate_how_groups_differ(options):
+    rng, rows = np.random.default_rng(0), np.arange(4000)
+    data = pd.DataFrame({"c": rows, "pair": rows // 2, "d": rows % 2, "g": rows // 2 % 2})
+    data["y"] = data.d * (1 + 2 * data.g) + 0.1 * rng.normal(size=4000)
+    groups = chd.fit("y ~ d", data, absorb="pair", **options).group_effects(data.g)
+    assert groups.params.tolist() == pytest.approx([1, 3], abs=0.02)

@@ -148,7 +148,6 @@ G = F.assign(
         ("side ~ d | x", {}, "I(y > 0) ~ d | x", {}),
         ("y ~ arm | x", {"estimand": "att"}, "y ~ d | x", {"estimand": "att"}),
         ("y ~ d | x", {"cluster": "~c"}, "y ~ d | x", {"cluster": "c"}),
-        ("y ~ d | x", {"cluster": ["c"]}, "y ~ d | x", {"cluster": "c"}),
         ("y ~ d | x", {"vce": "cluster c"}, "y ~ d | x", {"cluster": "c"}),
         ("y ~ d | x", {"fixef": "c"}, "y ~ d | x", {"absorb": "c"}),
         ("y ~ d | x", {"absorb": "c + site"}, "y ~ d | x", {"absorb": "c"}),

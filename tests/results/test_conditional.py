@@ -4,18 +4,16 @@ import pytest
 
 import causalhd as chd
 from causalhd.registry import REGISTRY
-from causalhd.results.conditional import ConditionalResults
 
 
 @pytest.fixture
-def fitted(monkeypatch):
+def fitted():
     """A method whose conditional effect is the standardised control itself."""
 
     def echo(design):
         return chd.Estimate(0.0, design.y - design.y.mean(), predict=lambda x: (design.x if x is None else x)[:, 0])
 
     chd.register("echo")(echo)
-    monkeypatch.setitem(chd.Results._by_method, "echo", ConditionalResults)
     yield lambda data: chd.fit("y ~ d | x", data, "echo")
     del REGISTRY["echo"]
 

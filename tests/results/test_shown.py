@@ -71,7 +71,7 @@ def test_the_path_drawn_has_the_headlines_gap(method, inference):
 def test_a_clustered_test_prints_the_f_that_its_p_value_is_from(formula):
     result = chd.fit(formula, DATA.assign(c=DATA.index % 12), "regression", cluster="c")
     test = result.wald_test((np.eye(len(result.params)), result.params + 2 * result.bse))
-    f, top, bottom = map(float, re.match(r"F (\S+) on (\d+) and (\d+) df", str(test)).groups())
+    f, top, bottom = map(float, re.match(r"F (\S+) on (\d+) and (\S+) df", str(test)).groups())
     assert stats.f.sf(f, top, bottom) == pytest.approx(test.pvalue, rel=0.01)
     assert str(chd.fit(formula, DATA, "regression").wald_test()).startswith("chi-square")
 

@@ -1,6 +1,7 @@
 import numpy as np
 import pytest
 
+from causalhd.inference.jackknife import left_out
 from causalhd.solvers.projection import Projection
 
 
@@ -10,7 +11,7 @@ def test_deleted_residuals_are_those_of_refitting_without_the_cluster(size):
     x, y, weights = rng.standard_normal((90, 3)), rng.standard_normal(90), rng.uniform(0.5, 2, 90)
     clusters = rng.permutation(90) // size
     projection = Projection(x, weights)
-    deleted = projection.deleted(projection.residual(y), clusters if size > 1 else None)
+    deleted = left_out(projection, projection.residual(y), clusters if size > 1 else None)
     full, root = np.column_stack([np.ones(90), x]), np.sqrt(weights)
     for cluster in np.unique(clusters):
         out = clusters == cluster

@@ -18,6 +18,8 @@ with tarfile.open(ARCHIVE) as archive:
     FILES = {entry.name: archive.extractfile(entry).read() for entry in archive}
 VALUES = json.loads(FILES["values.json"])
 WEAK = ("weak_instrument", "lasso_iv")  # the release showed coef / std_err beside a robust test's p-value
+# Their groups are worked out on demand, so the estimates are as released and the errors get today's correction.
+FEW_CLUSTERS = ("aipw", "absorb", "forest_terms")
 every_file = pytest.mark.parametrize("name", VALUES)
 
 
@@ -38,6 +40,9 @@ def assert_as_released(saved, name):
             found = read(member, reading)
             # The search for directions now visits the rows in another order, and stops at a slightly different place.
             rel = 1e-4 if name == "sparse_sdr" and "benchmark" in reading else 1e-6
+            if name in FEW_CLUSTERS and reading.startswith("group_effects"):
+                assert found[1] == pytest.approx(expected[1], rel=0.1)
+                found, expected = found[:1], expected[:1]
             if name in WEAK and reading in ("", "summary_frame()"):
                 found[2] = found[0] / found[1]
             if found != (expected if reading in TEXTS else pytest.approx(expected, rel=rel, abs=1e-9, nan_ok=True)):
@@ -74,7 +79,7 @@ def test_pickle_opens_it_whole_or_points_to_load(name):
     try:
         saved = pickle.loads(FILES[name])
     except ModuleNotFoundError as error:
-        assert b"causalhd.methods" in FILES[name]
+        assert b"causalhd.methods" in FILES[name] or b"forest_tables" in FILES[name]
         assert "chd.load(path)" in str(error)
         assert callable(chd.methods)
     else:

@@ -6,6 +6,7 @@ import numpy as np
 
 from causalhd.arrays import Array
 from causalhd.estimators.auto.models import Terms
+from causalhd.inference.corrections import corrected
 from causalhd.inference.estimate import Estimate
 from causalhd.learners.search.columns import TermSample
 from causalhd.learners.search.terms import Term, raw
@@ -49,7 +50,8 @@ def arm_means(terms: Terms, arms: Arms, responses: list[Array], clip: float | No
         intercept, slopes = projection.coefficients(y)
         fitted = intercept + columns.combine(bare, (applies * slopes).T)
         outcomes = OutcomeModels(y, dict(enumerate(fitted.T)), tangents=dict.fromkeys(range(arms.count), projection))
-        effects.append(Nuisances(arms, outcomes, inverse, probability[:, 1], clip, exact=weights).effects())
+        nuisances = Nuisances(arms, outcomes, inverse, probability[:, 1], clip, exact=weights)
+        effects.append(corrected(nuisances.effects(), design.sampling))  # which frees the regression's memory
     return ArmMeans(effects, weights, probability, inverse, weighting.notes)
 
 

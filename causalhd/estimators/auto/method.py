@@ -119,7 +119,7 @@ def _extrapolated(estimate: Estimate, without_weak_terms: Estimate, sampling: Sa
         estimate,
         params=estimate.params + shift / 2,
         influence=influence,
-        covariance=sampling.sandwich(influence),
+        covariance=sampling.sandwich(estimate.inflated + (estimate.inflated - pruned.inflated) / 2),
         shift=shift,
         arm_means=means,
     )

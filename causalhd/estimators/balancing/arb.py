@@ -98,12 +98,12 @@ def _with_elastic_nets(
 ) -> Estimate:
     nets = {k: outcome_lasso(design, k, penalties, l1_ratio=l1_ratio) for k in ((0, 1) if in_sample else arms.modelled)}
     effect = with_lassos(design, arms, weights, nets, in_sample=in_sample)
-    if in_sample and not design.sampling.small_sample:  # the paper's own variance, with m / (m - df) in each arm
-        assert effect.arm_means is not None and effect.arm_means.influence is not None
-        return with_means(
-            effect, influence=effect.arm_means.influence / np.sqrt(1 - mean_leverage(design, nets))[:, None]
-        )
-    return effect
+    if design.sampling.small_sample:
+        return effect
+    # The paper's own variance has m / (m - df) in each arm.
+    means, scale = effect.arm_means, 1 / np.sqrt(1 - mean_leverage(design, nets))
+    assert means is not None and means.residuals is not None and means.residuals.terms is not None
+    return with_means(effect, influence=means.influence + means.residuals.terms * (scale - 1)[:, None])
 
 
 def _weights(

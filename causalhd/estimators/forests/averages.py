@@ -121,7 +121,7 @@ class Averages:
         assert correction.influence is not None
         mean = np.mean(weights * tau)
         influence = correction.influence[:, 0] + weights * (tau - mean)
-        covariance = self.design.sampling.sandwich(influence[:, None])
+        covariance = self.design.sampling.sandwich(replace(correction, influence=influence).inflated)
         return replace(
             correction,
             params=mean + correction.params,

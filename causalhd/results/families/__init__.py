@@ -5,6 +5,7 @@ from pkgutil import resolve_name
 from causalhd.design import Design
 from causalhd.inference import Estimate
 from causalhd.registry import Method
+from causalhd.results.conditional import ConditionalResults
 from causalhd.results.results import Results
 from causalhd.results.run import Run
 
@@ -21,4 +22,5 @@ _CLASSES = {
 def results_of(method: Method, design: Design, estimate: Estimate, run: Run) -> Results:
     family = method.function.__module__.removeprefix("causalhd.estimators.").rpartition(".")[0]
     is_ours = method.function.__module__.startswith("causalhd.") and family in _CLASSES
-    return (resolve_name(f"{__name__}.{_CLASSES[family]}") if is_ours else Results)(design, estimate, run)
+    plain = Results if estimate.predict is None else ConditionalResults
+    return (resolve_name(f"{__name__}.{_CLASSES[family]}") if is_ours else plain)(design, estimate, run)

@@ -14,7 +14,8 @@ from causalhd.inference import Estimate
 from causalhd.panel.periods import period_name
 from causalhd.parallel import parallel_map, workers
 from causalhd.results.block import Block
-from causalhd.results.report import number, summarise
+from causalhd.results.numbers import number
+from causalhd.results.report import summarise
 from causalhd.results.results import Results
 from causalhd.results.run import Run
 from causalhd.storage import Stored

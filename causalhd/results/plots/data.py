@@ -8,10 +8,10 @@ from matplotlib.axes import Axes
 
 from causalhd.arrays import Array
 from causalhd.errors import CausalError, listing
+from causalhd.results.numbers import number
 from causalhd.results.plots import style
 from causalhd.results.plots.estimates import effect_label, effects
 from causalhd.results.plots.style import BLUE, GREY, ORANGE
-from causalhd.results.report import number
 from causalhd.results.variables import variable
 
 _MOST_POINTS = 3000

@@ -22,7 +22,9 @@ def assert_same(result, expected):
     assert [result.params.iloc[0], result.bse.iloc[0]] == numbers(expected)
 
 
-@pytest.mark.parametrize("options", [{"estimand": "att"}, {"estimand": "atc", "cluster": "cluster"}])
+@pytest.mark.parametrize(
+    "options", [{"estimand": "att"}, {"estimand": "atc", "cluster": "cluster", "small_sample": False}]
+)
 def test_cbps_for_one_arm_is_entropy_balancing(options):
     assert_same(chd.fit(FEW, NARROW, "cbps", **options), chd.fit(FEW, NARROW, "calibration", **options))
 

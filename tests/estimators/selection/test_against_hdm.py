@@ -9,7 +9,8 @@ import causalhd as chd
 from causalhd.learners.lasso import lasso
 from causalhd.learners.plug_in import PlugIn, plug_in_lasso
 from causalhd.learners.samples import arm_sample, whole_sample
-from causalhd.scores.outcomes import augmented, outcome_models
+from causalhd.scores.doubly_robust import Nuisances
+from causalhd.scores.outcomes import outcome_models
 from causalhd.scores.propensity import Arms, inverse_probability, logit_propensity
 from tests import reference
 
@@ -56,8 +57,8 @@ def test_lasso_aipw_under_the_penalties_of_hdm(estimand):
     found = {f"outcome_{k}": design.named(outcome[k]) for k in arms.modelled} | {"propensity": design.named(chosen)}
     assert found == expected["selected"]
     weights = inverse_probability(arms, logit_propensity(design, chosen), 1e-12).weights
-    models = outcome_models(design, arms, outcome, leverage_correction=False)
-    estimate = augmented(design, arms, models, weights, top_up=False)
+    models = outcome_models(design, arms, outcome)
+    estimate = Nuisances(arms, models, weights).effects()
     assert estimate.params[0] == pytest.approx(expected["estimate"], rel=1e-6)
     assert np.linalg.norm(estimate.influence) / n == pytest.approx(expected["std_error"], rel=1e-6)
 

@@ -12,8 +12,9 @@ from causalhd.design.sampling import Sampling
 from causalhd.design.table import Table
 from causalhd.inference.anderson_rubin import AndersonRubin
 from causalhd.inference.sup_score import SupScore
+from causalhd.scores.doubly_robust import Nuisances
 from causalhd.scores.instrument import both_effects, complier_effect
-from causalhd.scores.outcomes import augmented, outcome_models
+from causalhd.scores.outcomes import outcome_models
 from causalhd.scores.propensity import Arms, inverse_probability, logit_propensity
 from tests import reference
 
@@ -33,15 +34,15 @@ def test_the_late_agrees_with_hdm_on_its_selected_sets():
     case = reference.case("lasso", "lasso_late_wide")
     design = build_design(Request(reference.formula(case)), Table(reference.data("wide")))
     sets = {k: np.flatnonzero(np.isin(design.names, names)) for k, names in case["expected"]["selected"].items()}
-    arms, sampling = Arms.of(design, "late"), Sampling(design.weights)
+    arms, sampling = Arms.of(design, "late"), Sampling(design.weights, None, False, False)
     weights, stages = inverse_probability(arms, logit_propensity(design, sets["propensity"]), 1e-12).weights, []
     for name, y in (("outcome", design.y), ("takeup", design.d)):
         columns = {k: sets[f"{name}_{k}"] for k in (0, 1)}
-        models = outcome_models(design, arms, columns, y=y, logistic=name == "takeup", leverage_correction=False)
-        stages.append(augmented(design, arms, models, weights, top_up=False))
-    late = complier_effect(both_effects(*stages), arms, sampling)
+        models = outcome_models(design, arms, columns, y=y, logistic=name == "takeup")
+        stages.append(Nuisances(arms, models, weights).effects())
+    late = complier_effect(both_effects(*stages, sampling), arms, sampling)
     assert late.params[0] == pytest.approx(case["expected"]["estimate"])
-    assert np.sqrt(sampling.covariance(late)[0, 0]) == pytest.approx(case["expected"]["std_error"])
+    assert np.sqrt(sampling.sandwich(late.influence)[0, 0]) == pytest.approx(case["expected"]["std_error"])
 
 
 def test_two_stage_least_squares_on_the_pension_data():

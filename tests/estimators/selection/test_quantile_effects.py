@@ -7,6 +7,7 @@ from scipy.special import ndtri
 
 import causalhd as chd
 from causalhd.design.sampling import Sampling
+from causalhd.inference.corrections import covariance_of
 from causalhd.learners.refit import logit
 from causalhd.scores.distribution import EventEffects, distributions, invert
 from causalhd.scores.propensity import Arms, inverse_probability
@@ -35,11 +36,11 @@ def test_errors_of_cdf_differences():
     x, d, ones = data[["x1", "x2"]].to_numpy(), data.d.to_numpy(), np.ones(len(data))
     arms = Arms(d, ones)
     weights = inverse_probability(arms, logit(Sample(x), d * 1.0, np.arange(2)).fitted).weights
-    effects = EventEffects(
-        arms, {k: Projection(x, ones * (d == k)) for k in (0, 1)}, weights, leverage_correction=False
+    effects = EventEffects(arms, {k: Projection(x, ones * (d == k)) for k in (0, 1)}, weights)
+    cdfs = distributions(
+        effects, data.y.to_numpy(), d, [np.array(CASE["settings"]["grid"])] * 2, Sampling(ones, None, False, False)
     )
-    cdfs = distributions(effects, data.y.to_numpy(), d, [np.array(CASE["settings"]["grid"])] * 2)
-    variances = Sampling(ones).covariance(cdfs.combined(np.hstack([-np.eye(7), np.eye(7)]))).diagonal()
+    variances = Sampling(ones).sandwich(cdfs.combined(np.hstack([-np.eye(7), np.eye(7)])).influence).diagonal()
     assert np.sqrt(variances) == pytest.approx(CASE["expected"]["cdf_difference_std_error"])
 
 
@@ -51,8 +52,8 @@ def test_a_rare_event_that_a_control_determines_has_no_error(clustered):
     projections = {k: Projection(x, ones * (d == k)) for k in (0, 1)}
     final = sum(own.exact_weights(own.shares, ones / 200) for own in projections.values())
     clusters = np.arange(200) % 25 if clustered else None
-    effects = EventEffects(Arms(d, ones), projections, final, final, clusters)([rare, x[:, 1] > x[:, 2] ** 2])
-    errors = np.sqrt(Sampling(ones, clusters).covariance(effects).diagonal())
+    effects = EventEffects(Arms(d, ones), projections, final, final)([rare, x[:, 1] > x[:, 2] ** 2])
+    errors = np.sqrt(covariance_of(effects, Sampling(ones, clusters)).diagonal())
     assert [effects.params[0], errors[0]] == pytest.approx([0, 0], abs=1e-10)
     assert errors[1] > 0.01
 
