@@ -13,6 +13,7 @@ from causalhd.design.request import Request
 from causalhd.design.sizes import require_enough
 from causalhd.design.table import Table
 from causalhd.errors import CausalError, require_count
+from causalhd.inference.final import pointing_to_one_unit
 from causalhd.learners.prepared import wild_notes
 from causalhd.overlap import Overlap, check_overlap, require_effective_sizes
 from causalhd.overlap.trimming import Trimming
@@ -139,7 +140,8 @@ class Call:
     def _fitted(self, design: Design, trimming: Trimming) -> Results:
         method = self.method
         estimand, overlap = self._checked(design, trimming)
-        estimate = method.run(design, estimand, self.seed, self.options)
+        with pointing_to_one_unit(design):
+            estimate = method.run(design, estimand, self.seed, self.options)
         if overlap is not None and estimand != "coefficient":
             require_effective_sizes(design, design.weights if estimate.weights is None else estimate.weights)
         notes = [*trimming.notes(design, asked=self.trim is not None), *(overlap.notes if overlap else [])]

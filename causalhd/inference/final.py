@@ -1,13 +1,16 @@
 """The last step of every fit: whatever a method returned gets its errors, or is refused."""
 
+from collections.abc import Iterator
+from contextlib import contextmanager
 from dataclasses import replace
 
 import numpy as np
 
 from causalhd.design import Design
+from causalhd.design.bare_formula import without_controls
 from causalhd.design.sizes import require_clusters
 from causalhd.errors import CausalError
-from causalhd.inference.corrections import corrected
+from causalhd.inference.corrections import NoInterval, corrected
 from causalhd.inference.estimate import Estimate
 from causalhd.inference.residuals import Residuals
 from causalhd.solvers.projection import Projection
@@ -32,6 +35,29 @@ def inferred(estimate: Estimate, design: Design, *, unconfounded: bool) -> Estim
     if unconfounded and estimate.covariance is not None and (estimate.df is None or not design.sampling.small_sample):
         require_clusters(design)  # nothing has allowed for their being few
     return estimate
+
+
+@contextmanager
+def pointing_to_one_unit(design: Design) -> Iterator[None]:
+    """Where the block finds that no interval exists, offer the methods for one treated unit."""
+    try:
+        yield
+    except NoInterval as error:
+        error.remedies = (*_as_one_unit(design), *error.remedies)
+        raise
+
+
+def _as_one_unit(design: Design) -> list[dict[str, object]]:
+    """Two absorbed factors, one with a single treated level, may be a panel's units and periods."""
+    absorbed = design.absorbed
+    if len(absorbed.names) != 2 or absorbed.treated is None:
+        return []
+    if all(np.ptp(codes[absorbed.treated]) for codes in absorbed.factors):
+        return []
+    plain = dict.fromkeys(("absorb", "cluster", "weights", "estimand")) | without_controls(design)
+    return [
+        plain | {"method": "fspda", "unit": unit, "time": time} for unit, time in (absorbed.names, absorbed.names[::-1])
+    ]
 
 
 def _of_the_treatment(design: Design) -> Residuals:

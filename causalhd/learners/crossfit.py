@@ -28,7 +28,10 @@ class Split:
 
     def within(self, rows: Array) -> "Split":
         if not rows[self.training.rows].any():
-            raise CausalError("One fold holds every row of an arm, so nothing is left to learn it from. Change folds=.")
+            raise CausalError(
+                "One fold holds every row of an arm, so nothing is left to learn it from. Change folds=.",
+                {"folds": None},
+            )
         return Split(self.training.within(rows), self.held, self.seed)
 
     def tuning_folds(self, strata: Array | None = None) -> Array:

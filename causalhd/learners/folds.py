@@ -38,13 +38,20 @@ def partitions(sample: Sample, folds: Any, repeats: int, seed: int, strata: Arra
     if np.ndim(folds) == 0:
         return [draw_folds(sample, folds, generator(seed, repeat), strata) for repeat in range(repeats)]
     if repeats > 1:
-        raise CausalError("Your own folds give the same split every time. Leave repeats= out, or give folds= a number.")
+        raise CausalError(
+            "Your own folds give the same split every time. Leave repeats= out, or give folds= a number.",
+            {"repeats": None},
+        )
     codes = np.full(len(sample.x), -1)
     codes[sample.rows] = own = pd.factorize(np.asarray(folds)[sample.rows])[0]
     if own.max() == 0:
-        raise CausalError("folds= has one label, and cross-fitting needs at least two. Give more, or a number.")
+        raise CausalError(
+            "folds= has one label, and cross-fitting needs at least two. Give more, or a number.", {"folds": None}
+        )
     if sample.clusters is not None:
         clusters = sample.clusters[sample.rows]
         if len(np.unique(clusters * (own.max() + 1) + own)) > len(np.unique(clusters)):
-            raise CausalError("folds= splits a cluster between folds. Keep each cluster whole, or give a number.")
+            raise CausalError(
+                "folds= splits a cluster between folds. Keep each cluster whole, or give a number.", {"folds": None}
+            )
     return [codes]

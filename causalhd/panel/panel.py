@@ -33,6 +33,11 @@ class Panel:
         """For each period, the last one up to it in which some unit has a row."""
         return np.maximum.accumulate(np.arange(len(self.periods)) * (self.rows >= 0).any(axis=1))
 
+    @property
+    def first_rows(self) -> Array:
+        """Each unit's earliest row of the design."""
+        return self.rows[(self.rows >= 0).argmax(axis=0), np.arange(len(self.units))]
+
     def unit(self, position: int) -> str:
         return f"{self.units.name} {self.units[position : position + 1].tolist()[0]!r}"
 
@@ -62,15 +67,6 @@ def require_column(design: Design, option: str, value: object) -> str:
     if not isinstance(value, pd.Series):
         raise CausalError(f"{option}= must name a column of the data, not {value!r}.")
     return design.sources.get(option, option)
-
-
-def without_controls(design: Design) -> dict[str, object]:
-    """The remedy that leaves every control out."""
-    names = design.outcome, design.treatment.name
-    outcome, treatment = (
-        f"`{name}`" if name in design.variables and not name.isidentifier() else name for name in names
-    )
-    return {"formula": f"{outcome} ~ {treatment}", "keep": None}
 
 
 def read_panel(design: Design, unit: pd.Series, time: pd.Series) -> Panel:

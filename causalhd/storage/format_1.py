@@ -153,8 +153,16 @@ def _correct(estimate: dict[str, Any], sampling: dict[str, Any]) -> None:
 
 
 def _group_time(record: Record) -> None:
-    """No period was without outcomes."""
-    record.fields["latest_seen"] = np.arange(len(record.fields["periods"]))
+    """No period was without outcomes. The units' weights were not kept, and only groups of under 5 need them."""
+    cells = record.fields
+    treated = cells["cohort"][:, None] == cells["cohort_of_unit"]
+    compared = ~treated & (cells["effects"].fields["influence"].T != 0)
+    sizes = [np.maximum(group.sum(axis=1, keepdims=True), 1) for group in (treated, compared)]
+    weights = treated / sizes[0] - compared / sizes[1]
+    carriers = {"weights": weights, "members": treated, "controls": np.empty((treated.shape[1], 0))}
+    is_needed = cells.pop("small_sample") and np.min(sizes) < 5
+    cells["carriers"] = Record("did_carriers", carriers) if is_needed else None
+    cells["latest_seen"] = np.arange(len(cells["periods"]))
 
 
 def _prediction(record: Record) -> None:

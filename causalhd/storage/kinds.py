@@ -65,6 +65,7 @@ KINDS = {
     "smoother": "estimators.sdr.smoother:Smoother",
     # Panels
     "group_time": "estimators.did.aggregation:GroupTime",
+    "did_carriers": "estimators.did.carriers:Carriers",
     "one_unit_study": "estimators.one_unit.study:Study",
     "arco_model": "estimators.one_unit.arco:bic_lasso",
     "fspda_model": "estimators.one_unit.fspda:forward_selection",

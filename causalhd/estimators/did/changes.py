@@ -24,6 +24,7 @@ from causalhd.solvers.projection import Projection
 from causalhd.solvers.sample import Sample
 
 MOST_PROPENSITY = 0.995  # of a comparison unit that still gets weight
+UNITS_PER_CONTROL = 5  # in the smaller group of a cell, for an unpenalised propensity
 
 
 @dataclass(frozen=True, eq=False)
@@ -37,6 +38,7 @@ class Changes:
     names: Sequence[str]  # of the columns of x
     y: Array  # cells x units
     sensitivity: bool  # also model the treated, as a sensitivity analysis needs
+    without_controls: dict[str, object]  # the last remedy
     notes: list[str] = field(default_factory=list)
 
     def effect(self, y: Array, fitted: dict[int, Array], weights: Array, chance: Array) -> Estimate:
@@ -88,8 +90,25 @@ def parametric(changes: Changes) -> list[Estimate]:
         effect, residual = changes.effect(y, {0: fitted}, weights, chance), y - fitted
         assert effect.influence is not None
         from_outcome = len(y) * (stacked - own) * outcome.residual(y)
-        effects.append(replace(effect, influence=effect.influence[:, 0] - from_outcome - logit(own * residual)))
+        influence = effect.influence[:, 0] - from_outcome - logit(own * residual)
+        effects.append(replace(effect, influence=influence, weights=weights * d + stacked))
     return effects
+
+
+def regression(changes: Changes) -> list[Estimate]:
+    """Least squares on the comparison units alone, for a cohort too small to have a propensity."""
+    arms = changes.arms
+    outcome = _outcome_model(changes, arms.weights * (arms.arm == 0))
+    weights = arms.target_shares + outcome.exact_weights(np.zeros(len(arms.arm)), arms.target_shares)
+    chance = np.full(len(arms.arm), np.average(arms.arm, weights=arms.weights))
+    return [changes.effect(y, {0: outcome.fitted(y)}, weights, chance) for y in changes.y]
+
+
+def by_size(changes: Changes) -> list[Estimate]:
+    """Doubly robust where both groups are large enough for a logit."""
+    if np.bincount(changes.arms.arm).min() >= UNITS_PER_CONTROL * len(changes.names):
+        return parametric(changes)
+    return regression(changes)
 
 
 def calibrated(changes: Changes) -> list[Estimate]:
@@ -117,13 +136,6 @@ class CrossFitted:
         outcomes = [by_arm(arms, "outcome", y, self.outcome_learner, False, modelled) for y in changes.y]
         models = ArmModels(arms, outcomes, membership(arms, "propensity", self.propensity_learner))
         partitions = [np.unique(folds[changes.units], return_inverse=True)[1] for folds in self.partitions]
-        if any(np.ptp(folds[arms.arm == k]) == 0 for folds in partitions for k in (0, 1)):
-            raise CausalError(
-                f"One fold holds all of {changes.name}, or all its comparison units, so it cannot be cross-fitted. "
-                "Use other folds=, finer clusters, or fewer controls with nuisance='parametric'.",
-                {"folds": None},
-                {"nuisance": "parametric", "folds": None, "repeats": None},
-            )
         sample = Sample(changes.x, None, None if self.clusters is None else self.clusters[changes.units])
         repeats, bounded = [], np.zeros(len(arms.arm), dtype=bool)
         for predictions in cross_fit(sample, partitions, Separately(models.nuisances), self.seed):
@@ -155,8 +167,9 @@ def _outcome_model(changes: Changes, weights: Array) -> Projection:
     if model.rank > np.count_nonzero(weights) / 2:
         raise CausalError(
             f"The outcome model has {model.rank} parameters for the {np.count_nonzero(weights):,} units compared with "
-            f"{changes.name}; half is the most. Use fewer controls, or nuisance='crossfit'.",
+            f"{changes.name}; half is the most. Use fewer controls, or cross-fit.",
             {"nuisance": "crossfit"},
+            changes.without_controls,
         )
     if model.rank <= changes.x.shape[1]:
         broken, involved = model.off_support(changes.x[treated])

@@ -9,7 +9,7 @@ from causalhd.errors import CausalError, counted, listing
 from causalhd.panel.panel import Panel
 from causalhd.panel.periods import long_steps
 
-SMALL_GROUP = 5
+SMALL_COHORT = 5
 
 
 @dataclass(frozen=True)
@@ -85,7 +85,7 @@ def plan_cells(panel: Panel, anticipation: int, never_only: bool, varying_base: 
     for contrast in contrasts.values():
         used[contrast.units] = True
     found = list(contrasts.values())
-    notes += _lost_units(panel, used, found) + _unseen_starts(panel, cohort) + _small_groups(panel, found)
+    notes += _lost_units(panel, used, found) + _unseen_starts(panel, cohort) + _small_cohorts(panel, cohort)
     return CellPlan(cohort, used, found, notes)
 
 
@@ -120,6 +120,13 @@ def _unseen_starts(panel: Panel, cohort: Array) -> list[str]:
     ]
 
 
+def _small_cohorts(panel: Panel, cohort: Array) -> list[str]:
+    starts, sizes = np.unique(cohort[cohort >= 0], return_counts=True)
+    small = listing(map(panel.period, starts[sizes < SMALL_COHORT]))
+    note = f"These cohorts have fewer than {SMALL_COHORT} units: {small}. Little is known of their own noise."
+    return [note] if small else []
+
+
 def _cohorts(panel: Panel, anticipation: int) -> tuple[Array, Array, int, list[str]]:
     """Each unit's cohort, the units that count as never treated, and the number of usable periods."""
     count, start, notes = len(panel.periods), panel.first_treated, []
@@ -142,15 +149,3 @@ def _cohorts(panel: Panel, anticipation: int) -> tuple[Array, Array, int, list[s
                 f"from {panel.period(end)} on are dropped."
             )
     return np.where(dated & (start < end), start, -1), never, end, notes
-
-
-def _small_groups(panel: Panel, contrasts: list[Contrast]) -> list[str]:
-    notes = []
-    for side, what in ((1, "These cohorts have"), (0, "The comparison groups of these cohorts have")):
-        small = sorted({contrast.cells[0].cohort for contrast in contrasts if contrast.sizes[side] < SMALL_GROUP})
-        if small:
-            notes.append(
-                f"{what} fewer than {SMALL_GROUP} units: {listing(map(panel.period, small))}. So small a group "
-                "cannot show its own noise, so its cells' errors take it to be at least that of the other group."
-            )
-    return notes

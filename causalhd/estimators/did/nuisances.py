@@ -3,13 +3,14 @@
 from typing import Any
 
 from causalhd.design import Design
-from causalhd.errors import CausalError, counted, listing, require_between
+from causalhd.design.bare_formula import without_controls
+from causalhd.errors import CausalError, listing, require_between
+from causalhd.estimators.did.changes import UNITS_PER_CONTROL
 from causalhd.estimators.did.cohorts import CellPlan
 from causalhd.learners.crossfit import Learner
 from causalhd.learners.named import FixedLasso, find_learner
-from causalhd.panel.panel import Panel, without_controls
+from causalhd.panel.panel import Panel
 
-UNITS_PER_CONTROL = 5  # in the smaller group of every cell, for unpenalised models
 LEAST_CROSS_FITTED = 10
 
 
@@ -24,15 +25,15 @@ def choose_models(design: Design, panel: Panel, plan: CellPlan, nuisance: str, t
         return "none"
     smallest = min(plan.contrasts, key=lambda contrast: min(contrast.sizes))
     size = min(smallest.sizes)
+    if nuisance == "auto" and not tuned and size < min(LEAST_CROSS_FITTED, UNITS_PER_CONTROL * design.p):
+        return "by size"
     if nuisance == "auto":
         nuisance = "crossfit" if tuned or UNITS_PER_CONTROL * design.p > size else "parametric"
     if nuisance == "crossfit" and size < LEAST_CROSS_FITTED:
         raise CausalError(
             f"Cohort {panel.period(smallest.cells[0].cohort)} has a cell with {smallest.sizes[1]:,} treated and "
-            f"{smallest.sizes[0]:,} comparison units. That is too few to adjust for {counted(design.p, 'control')} "
-            f"directly, and cross-fitting needs {LEAST_CROSS_FITTED} of each. Use fewer controls, or none, or drop "
-            "the small cohorts.",
-            {"nuisance": "parametric", **dict.fromkeys(tuned)},
+            f"{smallest.sizes[0]:,} comparison units, and cross-fitting needs {LEAST_CROSS_FITTED} of each.",
+            {"nuisance": None, **dict.fromkeys(tuned)},
             {"nuisance": None, **dict.fromkeys(tuned), **without_controls(design)},
         )
     return nuisance

@@ -6,9 +6,8 @@ import pandas as pd
 from causalhd.arrays import Array
 from causalhd.design import Design
 from causalhd.design.order import by_first_row
-from causalhd.errors import CausalError, require_count
 from causalhd.estimators.did.cohorts import CellPlan
-from causalhd.learners.folds import draw_folds
+from causalhd.learners.folds import partitions
 from causalhd.panel.panel import Panel
 from causalhd.parallel import generator
 from causalhd.solvers.sample import Sample
@@ -28,27 +27,22 @@ def unit_partitions(
     seed: int,
 ) -> list[Array]:
     """For each repeat, every unit's fold. Cohorts are dealt evenly, and clusters stay whole."""
-    if isinstance(folds, pd.Series):
-        if repeats not in (None, 1):
-            raise CausalError(
-                "folds= gives one split, so there is nothing to repeat. Leave repeats= out.", {"repeats": None}
-            )
-        given = panel.per_unit(design, pd.factorize(folds)[0], "folds")
-        if clusters is not None and len(set(zip(clusters, given))) > len(set(clusters)):
-            raise CausalError(
-                "folds= splits a cluster. Give each cluster one fold, or let folds= be a number.", {"folds": None}
-            )
-        return [given]
-    if repeats is None:
-        repeats = min(1 + round(REPEATED_UNITS / int(plan.used.sum())), MOST_REPEATS)
-    require_count("repeats", repeats)
     order = np.flatnonzero(plan.used)[np.lexsort(_contents(design, panel, plan, clusters)[:, plan.used])]
+    split: int | Array = FOLDS
+    if isinstance(folds, pd.Series):
+        split, repeats = (
+            panel.per_unit(design, pd.factorize(folds)[0], "folds")[order],
+            1 if repeats is None else repeats,
+        )
+    elif folds is not None:
+        split = folds
+    if repeats is None:
+        repeats = min(1 + round(REPEATED_UNITS / len(order)), MOST_REPEATS)
     sample = Sample(np.empty((len(order), 0)), None, None if clusters is None else by_first_row(clusters[order]))
-    partitions = np.zeros((repeats, len(panel.units)), dtype=np.intp)
-    for repeat, partition in enumerate(partitions):
-        count = FOLDS if folds is None else folds
-        partition[order] = draw_folds(sample, count, generator(seed, repeat), plan.cohort[order])
-    return list(partitions)
+    drawn = partitions(sample, split, repeats, seed, plan.cohort[order])
+    of_units = np.zeros((repeats, len(panel.units)), dtype=np.intp)
+    of_units[:, order] = drawn
+    return list(of_units)
 
 
 def _contents(design: Design, panel: Panel, plan: CellPlan, clusters: Array | None) -> Array:

@@ -20,6 +20,8 @@ PublishedVariance = Callable[[Array, Array], float]  # of the gaps before and af
 HOLDOUT_BLOCKS, CROSSFIT_BLOCKS = 5, 3
 PERSISTENT_PANEL, PERSISTENT_UNIT = 0.7, 0.8  # autocorrelations above which a holdout undercovers
 SHORT_HISTORY = 30  # periods; in fewer, a random walk can pass for stationary
+# The t statistics of a linear trend that stationary series seldom reach: the treated unit's or the mean's; the median.
+CLEAR_TREND, COMMON_TREND = 3.0, 2.0
 
 
 def mean_gap(study: Study, model: Model, inference: Inference, published_variance: PublishedVariance) -> Estimate:
@@ -57,6 +59,19 @@ def _autocorrelation(series: Array) -> Array:
     return r + (1 + 3 * r) / len(series)
 
 
+def _is_trending(series: Array) -> bool:
+    """Noise hides a trend from the autocorrelation, yet the trend is what a long forecast gets wrong."""
+    series = np.column_stack([series, (series / series.std(axis=0)).mean(axis=1)])
+    series, time = series - series.mean(axis=0), np.arange(len(series)) - (len(series) - 1) / 2
+    slopes = time @ series / (time @ time)
+    noise = series - np.outer(time, slopes)
+    if not noise.any(axis=0).all():
+        return True
+    rho = np.clip(_autocorrelation(noise), 0, 0.97)
+    t = np.abs(slopes) * np.sqrt((time @ time) * (1 - rho) / (1 + rho)) / noise.std(axis=0, ddof=2)
+    return bool(max(t[0], t[-1]) > CLEAR_TREND or np.median(t) > COMMON_TREND)
+
+
 def _choose(study: Study) -> tuple[Inference, list[str]]:
     series = np.column_stack([study.y, study.x])[: study.before]
     r = _autocorrelation(series - series.mean(axis=0))
@@ -65,6 +80,8 @@ def _choose(study: Study) -> tuple[Inference, list[str]]:
     found = f"(autocorrelation {r[0]:.2f} for the treated unit, median {np.median(r):.2f})"
     if persistent:
         return "crossfit", [f"The series look persistent {found}, so the interval is the cross-fitted one."]
+    if _is_trending(series):
+        return "crossfit", ["The series trend before treatment, so the interval is the cross-fitted one."]
     return "holdout", [f"The series do not look persistent {found}, so the error comes from held-out periods."]
 
 

@@ -9,11 +9,12 @@ import pandas as pd
 
 from causalhd.arrays import Array
 from causalhd.design import Design
+from causalhd.design.bare_formula import without_controls
 from causalhd.design.treatment import is_constant
 from causalhd.errors import CausalError, counted, listing, nearest
 from causalhd.inference import Estimate
 from causalhd.learners.refit import Fit, constant_fit
-from causalhd.panel.panel import Panel, read_panel, without_controls
+from causalhd.panel.panel import Panel, read_panel
 from causalhd.solvers.sample import Sample
 
 LEAST_PERIODS = 10

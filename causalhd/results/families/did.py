@@ -53,6 +53,12 @@ class EventStudy(CellEffects):
         return super()._blocks(alpha, joint) + [self.band(alpha)] * (not joint)
 
 
+def _cautions(*estimates: Estimate) -> list[str]:
+    if not any(np.isnan(np.diagonal(own.covariance)).any() for own in estimates):  # type: ignore[arg-type]
+        return []
+    return ["An effect with no error rests on one unit or cluster, whose own noise cannot be told from the effect."]
+
+
 class DifferenceResults(Results):
     """Adds the effects by event time, cohort and cell, and a test of parallel trends before treatment."""
 
@@ -70,8 +76,9 @@ class DifferenceResults(Results):
     def event_study(self) -> EventStudy:
         """The effect by periods since the start of treatment. `conf_int(joint=True)` is the simultaneous band."""
         cells = self._cells
-        times, effects, overall = cells.by_event_time()
-        known = cells.with_errors(effects, cohorts=[cells.cohort[cells.event_time == time] for time in times])
+        times = np.unique(cells.event_time)
+        effects = cells.at_event_times(times)
+        known = effects.with_errors()
         reference = (
             np.setdiff1d(cells.base_of(cells.cohort) - cells.cohort, times) if cells.has_reference else times[:0]
         )
@@ -81,45 +88,39 @@ class DifferenceResults(Results):
             "Event time 0 is the first treated period. Distant times rest on fewer cohorts.",
             "The overall effect is the plain mean of those from time 0 on.",
         ]
-        overall = cells.with_errors(overall, ["overall"])
+        overall = effects.plain_mean(times >= 0).with_errors(["overall"])
         estimate = replace(estimate, labels=list(map(str, index)))
-        return EventStudy(estimate, index, overall, "Event study", notes + self._cautions, self.seed)
+        return EventStudy(estimate, index, overall, "Event study", notes + _cautions(known, overall), self.seed)
 
     def by_group(self) -> CellEffects:
         """Each cohort's mean effect over its treated periods. A cohort is named by its first."""
         cells = self._cells
         cohorts, effects, overall = cells.by_cohort()
         index = cells.periods[cohorts].rename("group")
-        notes = ["The overall effect is their mean, weighted by the cohorts' sizes.", *self._cautions]
-        estimate = cells.with_errors(effects, list(map(period_name, index)), cohorts)
-        return CellEffects(
-            estimate, index, cells.with_errors(overall, ["overall"]), "Effects by cohort", notes, self.seed
-        )
+        notes = ["The overall effect is their mean, weighted by the cohorts' sizes."]
+        estimate, mean = effects.with_errors(list(map(period_name, index))), overall.with_errors(["overall"])
+        return CellEffects(estimate, index, mean, "Effects by cohort", notes + _cautions(estimate, mean), self.seed)
 
     def group_time(self) -> CellEffects:
         """The effect on each cohort in each period."""
         cells = self._cells
         based = np.unique(cells.cohort)[: None if cells.has_reference else 0]
         keys = [np.append(cells.period, cells.base_of(based)), np.append(cells.cohort, based)]
-        known = cells.with_errors(cells.effects, cohorts=cells.cohort)
+        known = cells.each(np.ones(len(cells.cohort), dtype=bool)).with_errors()
         estimate, order = self._with_references(known, len(based), keys)
         index = pd.MultiIndex.from_arrays([cells.periods[key[order]] for key in keys[::-1]], names=["group", "time"])
         estimate = replace(estimate, labels=[f"{period_name(group)}, {period_name(time)}" for group, time in index])
-        return CellEffects(estimate, index, None, "Effects by cohort and period", self._cautions, self.seed)
+        return CellEffects(estimate, index, None, "Effects by cohort and period", _cautions(known), self.seed)
 
     def _with_references(self, known: Estimate, count: int, keys: list[Array]) -> tuple[Estimate, Array]:
         """The effects and `count` zeros with no error, sorted by `keys`; and that order."""
         order = np.lexsort(keys)
         covariance = np.pad(known.covariance, (0, count), constant_values=np.nan)
         # One treated unit against one comparison unit leaves no scatter, which is not a certainty.
-        blank = covariance.diagonal() <= 1e-24 * np.nanmax(covariance.diagonal())
+        blank = covariance.diagonal() <= 1e-24 * np.nanmax(covariance.diagonal(), initial=0)
         covariance[blank] = covariance[:, blank] = np.nan
-        params = np.pad(known.params, (0, count))
-        return replace(known, params=params[order], covariance=covariance[np.ix_(order, order)]), order
-
-    @property
-    def _cautions(self) -> list[str]:
-        return [note for note in self.estimate.notes if "own noise" in note]
+        params, df = np.pad(known.params, (0, count)), np.pad(np.ravel(known.df), (0, count), mode="maximum")
+        return replace(known, params=params[order], covariance=covariance[np.ix_(order, order)], df=df[order]), order
 
     def pretrend_test(self) -> WaldTest:
         """The Wald test that every cell before treatment (and anticipation) has no effect."""
@@ -136,19 +137,23 @@ class DifferenceResults(Results):
             return "there is only one period before treatment"
         singular = f"the cohorts are too small for the covariance of {counted(int(before.sum()), 'cell')}"
         tested = np.bincount(cells.cohort[before], minlength=len(cells.periods))
-        if ((tested > 0) & (cells.cohort_sizes <= tested)).any() or before.sum() > cells.df:
+        units = np.bincount(cells.cohort_of_unit + 1, minlength=len(cells.periods) + 1)[1:]
+        if ((tested > 0) & (units <= tested)).any():
             return singular
-        early = cells.with_errors(cells.cells(before))
+        early = cells.each(before).with_errors()
+        df = float(np.ravel(early.df).max())
+        if before.sum() > df:
+            return singular
         assert early.covariance is not None
         if not (early.covariance.diagonal() > 0).all():
             return "the outcome does not vary in some period before treatment"
-        test = WaldTest.of(early.params, early.covariance, cells.df)
+        test = WaldTest.of(early.params, early.covariance, df)
         return test if test.df == before.sum() else singular
 
     def unit_scores(self) -> tuple[Estimate, Sampling]:
         """The headline effect with an influence value for each unit. With two periods it has `riesz` too."""
         cells = self._cells
-        return replace(cells.average(cells.event_time >= 0), riesz=cells.effects.riesz, df=cells.df), cells.sampling
+        return replace(cells.headline().scores(), riesz=cells.effects.riesz, df=self.df_resid), cells.sampling
 
     def plot_kinds(self) -> list[str]:
         return ["event_study", *super().plot_kinds()]

@@ -94,7 +94,7 @@ def test_anticipation_drifting_controls_and_no_untreated_unit_match_r(change, op
 
 
 def test_clusters_match_r_but_for_the_small_sample_factor():
-    result = fit(TWO, cluster="cluster")
+    result = fit(TWO, cluster="cluster", small_sample=False)
     assert (*headline(result), result.df_resid) == pytest.approx((1.46704366, 0.09930778018 * np.sqrt(50 / 49), 49))
 
 
@@ -104,12 +104,10 @@ def test_castle():
     assert headline(result.by_group().overall) == pytest.approx((0.10753, 0.03727), abs=1e-5)
     assert headline(castle("l_homicide ~ law", comparison="never")) == pytest.approx((0.11038, 0.03872), abs=1e-5)
     assert headline(castle("l_homicide ~ post")) == pytest.approx((0.0174, 0.0396), abs=1e-4)
-    assert (result.df_resid, castle("l_homicide ~ law", small_sample=False).df_resid) == (20, np.inf)
-    assert any("fewer than 5 units: 2005, 2007, 2008, 2009" in note for note in result.event_study().notes)
-    with pytest.raises(CausalError, match="no pre-trend test: the cohorts are too small"):
-        result.pretrend_test()
-    with pytest.raises(CausalError, match=r"Cohort 2005.*fewer controls"):
-        castle("l_homicide ~ law | poverty")
+    assert 20 < result.df_resid < 40
+    assert castle("l_homicide ~ law", small_sample=False).df_resid == np.inf
+    assert any("fewer than 5 units: 2005, 2007, 2008, 2009" in note for note in result.notes)
+    assert castle("l_homicide ~ law | poverty").details["nuisance"] == "by size"
 
 
 @settings(derandomize=True, deadline=None, max_examples=10)
@@ -118,7 +116,7 @@ def test_with_holes_a_cell_compares_the_units_seen_in_both_periods(seed, holes):
     data = chd.datasets.simulate("staggered", 200, 1, seed, holes=holes)
     data.attrs = {}
     y, d = (data.pivot(index="unit", columns="time", values=name) for name in ("y", "d"))
-    cells = fit(data=data).group_time().summary_frame().dropna()
+    cells = fit(data=data, small_sample=False).group_time().summary_frame().dropna()
     for (g, t), cell in cells.iterrows():
         change, member = y[t] - y[g - 1], (d[g] == 1) & (d[g - 1] == 0)
         groups = change[member].dropna(), change[~member & (d[max(t, g - 1)] == 0)].dropna()
@@ -183,8 +181,8 @@ def only_treated(data):
         ({}, {"cluster": "time"}, "cluster='time' changes within unit 1"),
         ({"c": lambda t: t.first_treat > 0}, {"cluster": "c"}, "only one treated cluster"),
         ({}, {"formula": TWO, "nuisance": "parametric", "folds": 3}, "folds= is for cross-fitting"),
-        ({}, {"formula": TWO, "folds": "fold", "repeats": 2}, "nothing to repeat"),
-        ({}, {"formula": TWO, "folds": "first_treat"}, "One fold holds all of cohort 3"),
+        ({}, {"formula": TWO, "folds": "fold", "repeats": 2}, "same split every time"),
+        ({}, {"formula": TWO, "folds": "first_treat"}, "One fold holds every row"),
         ({}, {"formula": TWO, "folds": "fold", "cluster": "cluster"}, "splits a cluster"),
         ({}, {"formula": TWO, "learner": "cv_lasso", "outcome_penalty": 0.1}, "is for the lasso"),
         ({"x1": only_treated}, {"formula": TWO}, "Where x1 .*comparison for cohort 3"),
@@ -203,14 +201,41 @@ def test_refusals(change, options, message):
         fit(data=reference.data("did").assign(**change), **options)
 
 
-def test_a_cohort_of_one_has_the_error_of_a_prediction():
-    rng = np.random.default_rng(3)
-    data = pd.DataFrame({"unit": np.repeat(np.arange(60), 3), "time": np.tile([1, 2, 3], 60)})
-    start = np.select([data.unit == 0, data.unit <= 10], [3, 2], 9)
-    data = data.assign(d=(data.time >= start) * 1, y=rng.standard_normal(180))
-    change = np.diff(data.y.to_numpy().reshape(60, 3))[11:, 1]
-    result = chd.fit("y ~ d", data, "did", unit="unit", time="time")
-    assert result.by_group().bse[3] == pytest.approx(change.std(ddof=1) * np.sqrt(1 + 1 / 49))
+def adopting(starts, periods, seed=0, treated_noise=1):
+    rng, starts = np.random.default_rng(seed), np.array(starts)
+    unit, time = np.divmod(np.arange(len(starts) * periods), periods)
+    x = rng.standard_normal(len(starts))[unit]
+    y = rng.standard_normal(len(unit)) * np.where(starts[unit] < periods, treated_noise, 1)
+    return pd.DataFrame({"unit": unit, "time": time, "d": (time >= starts[unit]) * 1, "x": x, "y": y})
+
+
+def test_a_cohort_of_one_has_no_error_of_its_own():
+    effects = fit(data=adopting([2] + [1] * 10 + [9] * 49, 3)).by_group()
+    assert effects.bse.isna().tolist() == [False, True]
+    assert effects.overall.bse.iloc[0] > 0
+    assert "rests on one unit" in " ".join(effects.notes)
+
+
+def test_two_periods_with_few_units_have_welchs_error():
+    data = adopting([1] * 3 + [9] * 12, 2)
+    change, result = np.diff(data.y.to_numpy().reshape(15, 2))[:, 0], fit(data=data)
+    assert result.bse.iloc[0] ** 2 == pytest.approx(change[:3].var(ddof=1) / 3 + change[3:].var(ddof=1) / 12)
+    assert result.df_resid == pytest.approx((1 / 3 + 1 / 12) ** 2 / (1 / 18 + 1 / (144 * 11)))
+
+
+def test_a_small_cohort_is_adjusted_by_the_comparison_units_regression():
+    data = adopting([1] * 2 + [9] * 30, 2)
+    change, x = np.diff(data.y.to_numpy().reshape(32, 2))[:, 0], data.x.to_numpy()[::2]
+    expected = (change - np.polyval(np.polyfit(x[2:], change[2:], 1), x))[:2].mean()
+    assert fit("y ~ d | x", data).params.iloc[0] == pytest.approx(expected)
+
+
+@pytest.mark.parametrize(
+    ("starts", "periods", "noise"), [([2] + [19] * 7 + [99] * 42, 20, 1), ([2, 2, 3] + [9] * 30, 4, 3)]
+)
+def test_intervals_hold_when_few_units_carry_the_effect(starts, periods, noise):
+    pvalues = [fit(data=adopting(starts, periods, seed, noise)).pvalues.iloc[0] for seed in range(100)]
+    assert np.mean(np.array(pvalues) < 0.05) < 0.1
 
 
 def test_units_that_enter_no_effect_are_counted_once():

@@ -182,3 +182,11 @@ def test_a_short_history_needs_less_persistence_for_the_cross_fitted_interval():
         return [chd.fit("y ~ d", t, "arco", unit="unit", time="time").details["inference"] for t in draws]
 
     assert kinds(15).count("crossfit") >= 27  # with the thresholds of long histories, about 22
+
+
+def test_trends_hidden_by_noise_get_the_cross_fitted_interval():
+    rng = np.random.default_rng(0)
+    unit, time = np.divmod(np.arange(800), 40)
+    flat = pd.DataFrame({"u": unit, "t": time, "d": (unit == 0) & (time >= 28), "y": rng.normal(0, 1.7, 800)})
+    fits = [chd.fit("y ~ d", data, "fspda", unit="u", time="t") for data in (flat, flat.eval("y = y + 0.1 * t"))]
+    assert [result.details["inference"] for result in fits] == ["holdout", "crossfit"]

@@ -51,7 +51,14 @@ def test_did(options):
 
 
 def test_did_with_small_cohorts():
-    assert follow("l_homicide ~ law | poverty", chd.datasets.load("castle"), "did", unit="sid", time="year").nobs == 550
+    castle = chd.datasets.load("castle")
+    assert follow("l_homicide ~ law | poverty", castle, "did", unit="sid", time="year", folds=3).nobs == 550
+
+
+@pytest.mark.parametrize("absorb", ["unit + time", "time + unit"])
+def test_fixed_effects_with_one_treated_unit(absorb):
+    result = follow("y ~ d", reference.data("panel"), absorb=absorb, cluster="unit", match="No interval exists")
+    assert result.method == "fspda"
 
 
 @pytest.mark.parametrize(
