@@ -28,6 +28,7 @@ nav:
       - choosing.md
       - formulas.md
       - results.md
+      - tables.md
       - saving.md
       - inputs.md
       - coming-from.md
@@ -35,6 +36,7 @@ nav:
       - adding-a-method.md
   - Tutorials:
       - vignettes/first_steps.md
+      - vignettes/regression_table.md
       - vignettes/pension.md
       - vignettes/birthweight.md
       - vignettes/job_training.md
@@ -45,6 +47,7 @@ nav:
       - vignettes/discontinuity.md
   - Methods:
       - methods/auto.md
+      - methods/linear.md
       - methods/classical.md
       - methods/matching.md
       - methods/selection.md

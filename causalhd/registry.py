@@ -193,7 +193,7 @@ class Method:
             return "needs an instrument, as in 'y ~ d | x | z'"
         if design.instrument is not None and self.instrument == "never":
             return "takes no instrument"
-        if design.instrument is not None and len(design.treatment.labels) > 1:
+        if design.instrument is not None and len(design.treatment.labels) > 1 and self.instrument == "optional":
             return (
                 "takes one treatment, of two arms or continuous, with instruments; move exogenous ones to the controls"
             )

@@ -54,6 +54,8 @@ _METHODS: dict[str, dict[str, str]] = _each(
         "plr pliv DoubleMLPLR DoubleMLPLIV xporegress xpoivregress": {"method": "dml", "estimand": "coefficient"},
         "grf cf instrumental_forest multi_arm_causal_forest": {"method": "causal_forest"},
         "csdid att_gt drdid": {"method": "did"},
+        "lm reg regress wls feols felm reghdfe areg xtreg twfe": {"method": "ols"},
+        "iv tsls ivreg ivreg2 ivregress ivreghdfe": {"method": "2sls"},
         "rdd rdrobust": {"method": "rd"},
     }
 )
@@ -66,8 +68,7 @@ _RELATIVES: dict[str, dict[str, str]] = _each(
         "ipwra": {"method": "aipw"},
         "tmle gbm super superlearner twang": {"method": "dml"},
         "bart bcf xlearner tlearner slearner rlearner": {"method": "causal_forest"},
-        "ols lm reg regress feols felm reghdfe areg xtreg twfe": {"method": "double_selection"},
-        "iv 2sls tsls ivreg ivreg2 ivregress liml": {"method": "lasso_iv"},
+        "liml": {"method": "2sls"},
         "synth synthdid sdid scm gsynth": {"method": "arco"},
         "didregress xtdidregress sunab did2s etwfe": {"method": "did"},
     }

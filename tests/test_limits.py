@@ -30,7 +30,6 @@ cases = {
     "kept terms": ("y ~ d", small, {"keep": "C(a):C(b)"}),
     "a tall design": ("x0 ~ x1 | .**2", columns(too_many, 350), {}),
     "a forest": ("y ~ d | x", small, {"method": "causal_forest", "num_trees": 10**9}),
-    "fixed effects": ("y ~ x", small | {"c": ids % 9000}, {"absorb": "b + c"}),
 }
 chd.fit("y ~ d | x", small, "causal_forest", num_trees=50, n_jobs=1)  # loads the kernels
 cap = psutil.Process().memory_info().vms + 2**28
@@ -49,7 +48,6 @@ EXPECTED = {
     **dict.fromkeys(["cubes", "a high power", "a product of sums", "crossed factors", "kept terms"], WIDE),
     **dict.fromkeys(["a polynomial", "a spline", "a natural spline"], WIDE),
     **dict.fromkeys(["a tall design", "a forest"], LARGE),
-    "fixed effects": "5,000 levels",
 }
 
 

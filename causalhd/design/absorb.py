@@ -1,18 +1,19 @@
-"""Fixed effects, removed exactly: the largest factor group by group, the others by one small solve."""
+"""Fixed effects: the largest factor is removed group by group, and the others by one linear system."""
 
 from collections.abc import Sequence
+from dataclasses import replace
 from typing import NamedTuple
 
 import numpy as np
 from scipy import sparse
 
 from causalhd.arrays import Array
+from causalhd.design.absorb_system import ROUNDING, Direct, Iterative, components
 from causalhd.design.design import Absorbed
-from causalhd.errors import CausalError
 
-MAX_OTHER_LEVELS = 5_000
-_BLOCK = 2**22  # cells of a temporary array
-_ROUNDING = 1e-11  # of a column's size: what is left of one that the others explain
+# Exact leverage costs rows x levels of the smaller factors, which past these sizes is most of a fit's time.
+_EXACT_ROWS, _EXACT_CELLS = 20_000, 4_000_000
+_ALLOWANCE_CELLS = 1_000_000  # of the matrices, levels x levels and clusters x levels, that CR2 forms for a factor
 
 
 class Slope(NamedTuple):
@@ -25,52 +26,67 @@ class Slope(NamedTuple):
 class _Groups:
     """One factor's indicators and slopes, made orthonormal under the weights within each group."""
 
-    def __init__(self, codes: Array, columns: Sequence[Array], weights: Array) -> None:
-        self.codes, self._weights = codes, weights
+    def __init__(self, codes: Array, slopes: Sequence[Array], weights: Array, has_levels: bool) -> None:
+        self.codes, self._weights, self.has_levels = codes, weights, has_levels
+        totals = np.bincount(codes, weights)
+        self.size, self.rank = len(totals), 0
         self.basis: list[Array] = []
-        self.rank = 0
-        for column in columns:
+        if has_levels:
+            self._add(1.0, np.sqrt(totals), totals > 0)
+        for column in slopes:
             left = self.remove(self.remove(column))  # twice, since a year is large beside its spread
-            size, before = (np.sqrt(np.bincount(codes, weights * values**2)) for values in (left, column))
-            real = size > _ROUNDING * before
-            self.basis.append(left * np.divide(1, size, out=np.zeros(len(size)), where=real)[codes])
-            self.rank += int(real.sum())
+            length, before = (np.sqrt(np.bincount(codes, weights * values**2)) for values in (left, column))
+            self._add(left, length, length > ROUNDING * before)
+
+    def _add(self, column: Array | float, length: Array, real: Array) -> None:
+        self.basis.append(column * np.divide(1, length, out=np.zeros(self.size), where=real).take(self.codes))
+        self.rank += int(real.sum())
 
     def remove(self, values: Array) -> Array:
         for column in self.basis:
-            values = values - column * np.bincount(self.codes, self._weights * column * values)[self.codes]
+            values = values - column * np.bincount(self.codes, self._weights * column * values).take(self.codes)
         return values
 
     def leverage(self) -> Array:
-        return self._weights * np.square(self.basis).sum(axis=0)
-
-    def matrix(self) -> sparse.csr_array:
-        at = np.arange(len(self.codes)), self.codes
-        return sparse.hstack([sparse.csr_array((column, at)) for column in self.basis], format="csr")
+        return self._weights * sum(column**2 for column in self.basis)
 
 
-def _by_factor(factors: Sequence[Array], slopes: Sequence[Slope]) -> list[tuple[Array, list[Array]]]:
+def _matrix(groups: Sequence[_Groups]) -> sparse.csr_array:
+    """Rows x parameters. Every row has one entry for each column of each basis."""
+    columns = [(group, column) for group in groups for column in group.basis]
+    starts, n = np.cumsum([0, *(group.size for group, _ in columns)]), len(groups[0].codes)
+    index = sparse.get_index_dtype(maxval=n * len(columns))
+    places, entries = np.empty((n, len(columns)), dtype=index), np.empty((n, len(columns)))
+    for k, (group, column) in enumerate(columns):
+        places[:, k], entries[:, k] = group.codes + starts[k], column
+    ends = np.arange(0, places.size + 1, len(columns), dtype=index)
+    return sparse.csr_array((entries.ravel(), places.ravel(), ends), shape=(n, starts[-1]))
+
+
+def _by_factor(factors: Sequence[Array], slopes: Sequence[Slope], weights: Array) -> list[_Groups]:
     """Each set of codes, with the columns that have a coefficient for each of its groups."""
-    found: list[tuple[Array, list[Array]]] = [(codes, [np.ones(len(codes))]) for codes in factors]
+    found: list[tuple[Array, list[Array]]] = [(codes, []) for codes in factors]
     for codes, values in slopes:
         same = next((columns for others, columns in found if np.array_equal(others, codes)), None)
         if same is None:
             found.append((codes, [values]))
         else:
             same.append(values)
-    return found
+    return [_Groups(codes, columns, weights, k < len(factors)) for k, (codes, columns) in enumerate(found)]
 
 
 def without_singletons(factors: Sequence[Array], used: Array, slopes: Sequence[Slope] = ()) -> Array:
     """Drop rows that their group fits exactly, until none is: those alone in it, and with slopes a few more."""
     while used.any():
-        alone = np.zeros_like(used)
-        for codes, columns in _by_factor(factors, slopes):
-            if slopes:
-                groups = _Groups(codes[used], [column[used] for column in columns], np.ones(used.sum()))
-                alone[used] |= groups.leverage() > 1 - _ROUNDING
-            else:
-                alone[used] |= np.bincount(codes[used])[codes[used]] == 1
+        rows = slice(None) if used.all() else used
+        left, alone = [codes[rows] for codes in factors], np.zeros_like(used)
+        if slopes:
+            sloped = [Slope(codes[rows], values[rows]) for codes, values in slopes]
+            for groups in _by_factor(left, sloped, np.ones(used.sum())):
+                alone[rows] |= groups.leverage() > 1 - ROUNDING
+        else:
+            for codes in left:
+                alone[rows] |= (np.bincount(codes) == 1).take(codes)
         if not alone.any():
             break
         used = used & ~alone
@@ -82,41 +98,59 @@ class FixedEffects:
 
     def __init__(self, factors: Sequence[Array], weights: Array, slopes: Sequence[Slope] = ()) -> None:
         n, self._weights = len(weights), weights
-        factors = factors or [np.zeros(n, dtype=np.intp)]
-        groups = [_Groups(codes, columns, weights) for codes, columns in _by_factor(factors, slopes)]
-        self._main, *others = sorted(groups, key=lambda group: -group.rank)
-        if (size := sum(group.rank for group in others)) > MAX_OTHER_LEVELS:
-            raise CausalError(
-                f"absorb= takes one factor of any size and {MAX_OTHER_LEVELS:,} levels in the others, which "
-                f"have {size:,}. Absorb fewer or coarser factors."
-            )
-        self.rank = self._main.rank - 1
-        self._whiten = np.empty((0, 0))
+        groups = _by_factor(factors or [np.zeros(n, dtype=np.intp)], slopes, weights)
+        self._groups = main, *others = sorted(groups, key=lambda group: -group.rank)
+        self._main, self.rank = _matrix([main]), main.rank - 1
+        self._system: Direct | Iterative | None = None
         if others:
-            self._others = sparse.hstack([group.matrix() for group in others], format="csr")
-            weighted = sparse.diags_array(weights) @ self._others
-            self._main_matrix = self._main.matrix()
-            self._shared = self._main_matrix.T @ weighted
-            values, vectors = np.linalg.eigh((self._others.T @ weighted - self._shared.T @ self._shared).toarray())
-            real = values > _ROUNDING
-            self._whiten = vectors[:, real] / np.sqrt(values[real])
-            self.rank += int(real.sum())
+            self._others = _matrix(others)
+            if n <= _EXACT_ROWS and n * self._others.shape[1] <= _EXACT_CELLS:
+                self._system = Direct(self._main, self._others, weights)
+                self.rank += self._system.rank
+            else:
+                self._system = Iterative(self._main, self._others, weights, orthonormal=len(others) == 1)
+                self.rank += sum(group.rank - _repeated(group, self._groups[:k]) for k, group in enumerate(others, 1))
 
     def remove(self, values: Array) -> Array:
-        within = self._main.remove(values)
-        if not self._whiten.size:
+        within = self._within(values)
+        if self._system is None:
             return within
-        effects = self._whiten @ (self._whiten.T @ (self._others.T @ (self._weights * within)))
-        return within - self._main.remove(self._others @ effects)
+        weighted = self._weights * within
+        effects = self._system.solve(self._others.T @ weighted, float(np.sqrt(weighted @ within)))
+        return within - self._within(self._others @ effects)
+
+    def _within(self, values: Array) -> Array:
+        return values - self._main @ (self._main.T @ (self._weights * values))
 
     def leverage(self) -> Array:
         """Each row's leverage beyond the intercept's."""
-        inverse = np.full(len(self._weights), -1 / self._weights.sum())
-        step = max(1, _BLOCK // len(inverse))
-        for start in range(0, self._whiten.shape[1], step):
-            block = self._whiten[:, start : start + step]
-            inverse += ((self._others @ block - self._main_matrix @ (self._shared @ block)) ** 2).sum(axis=1)
-        return self._main.leverage() + self._weights * inverse
+        main, *others = self._groups
+        leverage = main.leverage()
+        if isinstance(self._system, Direct):
+            leverage = leverage + self._weights * self._system.variances(self._main, self._others)
+        elif others:
+            # The smaller factors take an equal share of what is left of each row, as they do in a balanced panel.
+            n = len(leverage)
+            leverage = 1 - (1 - leverage) * (max(n - self.rank - 1, 0) / max(n - main.rank, 1))
+        return leverage - self._weights / self._weights.sum()
+
+    def nominal_rank(self, clusterings: Sequence[Array], order: Array) -> int:
+        """The parameters as fixest counts them: no redundancy is sought, and a factor within the clusters is free.
+
+        The clusters' rows are the `order` of those here.
+        """
+        count = 0
+        for group in self._groups:
+            count += group.size * (len(group.basis) - group.has_levels)
+            if group.has_levels and not any(is_nested(group.codes[order], clusters) for clusters in clusterings):
+                count += group.size - 1
+        return count
+
+
+def _repeated(group: _Groups, earlier: Sequence[_Groups]) -> int:
+    """Levels that an earlier factor accounts for: one in each connected set. With three factors, some may be missed."""
+    linked = [other for other in earlier if group.has_levels and other.has_levels]
+    return max((components(other.codes, other.size, group.codes, group.size) for other in linked), default=0)
 
 
 def describe(
@@ -134,6 +168,21 @@ def describe(
         return Absorbed(effects.rank, leverage, effects.rank, leverage)
     inner = FixedEffects(nested, weights, nested_slopes)
     return Absorbed(effects.rank, leverage, effects.rank - inner.rank, np.maximum(leverage - inner.leverage(), 0))
+
+
+def within_reach(absorbed: Absorbed, clusterings: Sequence[Array]) -> Absorbed:
+    """Less the factors that are too large to follow from cluster to cluster. Those count by their rows' leverage."""
+    if not clusterings:
+        return absorbed
+    most, kept, rank = max(codes.max() + 1 for codes in clusterings), [], absorbed.unnested_rank
+    for codes in absorbed.factors:
+        levels = int(codes.max()) + 1
+        if levels * max(levels, most) <= _ALLOWANCE_CELLS:
+            kept.append(codes)
+        elif not is_nested(codes, clusterings[0]):
+            rank -= levels - 1
+    # A rank of 0 would tell inference that there are no fixed effects at all.
+    return replace(absorbed, factors=tuple(kept), unnested_rank=max(rank, min(absorbed.unnested_rank, 1)))
 
 
 def is_nested(codes: Array, clusters: Array) -> bool:

@@ -144,7 +144,7 @@ def _fixest(factors: Sequence[Factor]) -> str:
 
 
 def _crossed(factors: Sequence[Array]) -> Array:
-    codes = np.zeros(len(factors[0]), dtype=np.int64)
-    for factor in factors:
+    codes = factors[0].astype(np.int64)
+    for factor in factors[1:]:
         codes = pd.factorize(codes * (int(factor.max()) + 1) + factor)[0]
     return codes

@@ -45,14 +45,14 @@ def build_design(request: Request, table: Table, excluded: Array | None = None) 
         treated = treatment.columns[:, 0] == 1 if treatment.kind == "binary" else None
         try:
             effects = absorb.FixedEffects(data.fixed_effects, weights, data.slopes)
-            y = _absorb(effects, y, f"The outcome {term_name(roles.outcome)!r}")
+            whole, y = y, _absorb(effects, y, f"The outcome {term_name(roles.outcome)!r}")
             treatment = _absorb_part(effects, treatment, "treatment")
             instrument = instrument and _absorb_part(effects, instrument, "instrument")
         except CausalError as error:
             raise CausalError(str(error), *absorbing_less(text)) from None
         absorbed = absorb.describe(effects, data.fixed_effects, weights, data.sampling.clusters, data.slopes)
         factors = tuple(part.strip() for part in text.split("+"))
-        absorbed = replace(absorbed, names=factors, treated=treated, effects=effects)
+        absorbed = replace(absorbed, names=factors, treated=treated, effects=effects, outcome=whole - y)
         moments = _absorb_controls(effects, x, moments, weights)
         notes.append(f"Fixed effects for {text} are absorbed ({counted(absorbed.rank, 'parameter')}).")
 
@@ -100,6 +100,7 @@ def build_design(request: Request, table: Table, excluded: Array | None = None) 
             unnested_leverage=np.broadcast_to(absorbed.unnested_leverage, n)[order],
             treated=None if absorbed.treated is None else absorbed.treated[order],
             factors=tuple(codes[order] for codes in absorb.finest(data.fixed_effects)),
+            outcome=np.take(absorbed.outcome, order) if data.fixed_effects else 0.0,
             order=order if data.fixed_effects else None,
         ),
         per_row={option: values.iloc[order].reset_index(drop=True) for option, values in data.per_row.items()},

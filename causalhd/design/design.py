@@ -110,6 +110,7 @@ class Absorbed:
     treated: Array | None = None  # the treated rows, if the treatment had two arms
     effects: Any = None  # the `FixedEffects`, whose rows are in the caller's order
     order: Array | None = None  # the position there of each of the design's rows
+    outcome: Array | float = 0.0  # what they took from the outcome
 
     def remove(self, values: Array) -> Array:
         """What the fixed effects leave of any other column."""

@@ -7,6 +7,7 @@ from dataclasses import replace
 import numpy as np
 
 from causalhd.design import Design
+from causalhd.design.absorb import within_reach
 from causalhd.design.bare_formula import without_controls
 from causalhd.design.sizes import require_clusters
 from causalhd.errors import CausalError
@@ -64,4 +65,5 @@ def _of_the_treatment(design: Design) -> Residuals:
     """A score that says nothing of its regressions is at least as fragile as the regression on the treatment."""
     columns = design.assignment.columns
     fit = Projection(np.asfortranarray(columns), design.weights)
-    return Residuals(fit.slope_weights(columns.shape[1])[0], [fit], absorbed=design.absorbed)
+    absorbed = within_reach(design.absorbed, design.sampling.clusterings)
+    return Residuals(fit.slope_weights(columns.shape[1])[0], [fit], absorbed=absorbed)

@@ -7,6 +7,7 @@ import numpy as np
 
 from causalhd.arrays import Array
 from causalhd.design import Design
+from causalhd.design.absorb import within_reach
 from causalhd.errors import CausalError
 from causalhd.inference.corrections import side_by_side
 from causalhd.inference.estimate import Estimate, Riesz
@@ -32,13 +33,12 @@ def partialled_out(design: Design, outcome: Array, treatment: Array) -> Estimate
     weights = design.weights
     estimate = solve_score(outcome * treatment, treatment**2, weights)
     residual, own = outcome - estimate.params[0] * treatment, weights * treatment / (weights @ treatment**2)
+    absorbed = within_reach(design.absorbed, design.sampling.clusterings)
     assert estimate.influence is not None
     return replace(
         estimate,
         influence=estimate.influence * absorbed_inflation(design),
-        residuals=Residuals(
-            own[:, None], [Projection(treatment[:, None], weights)], residual, absorbed=design.absorbed
-        ),
+        residuals=Residuals(own[:, None], [Projection(treatment[:, None], weights)], residual, absorbed=absorbed),
         riesz=linear_riesz(residual, treatment, weights),
     )
 
@@ -131,11 +131,12 @@ def weighted_sum(design: Design, fit: Regression, weights: Array, variance: Vari
     """
     influence = design.n * weights * fit.residual[:, None]
     terms = influence if variance == "hc3" else None
+    absorbed = within_reach(design.absorbed, design.sampling.clusterings)
     return Estimate(
         (fit.y - fit.y.mean()) @ weights,
         influence,
         slope=design.n * fit.weights * fit.partialled,
-        residuals=Residuals(weights, [fit.projection], fit.residual, terms, None, design.absorbed, fit.levels),
+        residuals=Residuals(weights, [fit.projection], fit.residual, terms, None, absorbed, fit.levels),
         inflation=None if variance == "hc3" else np.full((design.n, 1), _published_factor(design, fit, variance)),
         shift=fit.residual @ weights if shifted else None,
         riesz=linear_riesz(fit.residual, fit.partialled[:, 0], design.weights) if weights.shape[1] == 1 else None,

@@ -176,7 +176,7 @@ def _prediction(record: Record) -> None:
 
 STEPS = {
     "absorbed": _adding(
-        names=(), factors=(), treated=None, effects=None, order=None
+        names=(), factors=(), treated=None, effects=None, order=None, outcome=np.nan
     ),  # only preparing the controls reads these
     "controls": _controls,
     "design": _design,

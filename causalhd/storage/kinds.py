@@ -11,6 +11,8 @@ KINDS = {
     "did_results": "results.families.did:DifferenceResults",
     "one_unit_results": "results.families.panel:OneUnitResults",
     "rd_results": "results.families.rd:DiscontinuityResults",
+    "linear_results": "results.families.linear:LinearResults",
+    "two_stage_results": "results.families.linear:TwoStageResults",
     "comparison": "results.comparison:Comparison",
     "fitted_forest": "generalized.fitted:FittedForest",
     "run": "results.run:Run",
@@ -37,6 +39,8 @@ KINDS = {
     "absorbed": "design.design:Absorbed",
     "fixed_effects": "design.absorb:FixedEffects",
     "absorbed_groups": "design.absorb:_Groups",
+    "direct_system": "design.absorb_system:Direct",
+    "iterative_system": "design.absorb_system:Iterative",
     "encoder": "formula.matrix:Encoder",
     "factor": "formula.factors:Factor",
     # Inference

@@ -172,7 +172,7 @@ def test_bad_instruments(case):
     data = case.data
     with pytest.raises(CausalError, match="instrument 'z' is 1 in all"):
         case.fit(data.assign(z=1))
-    with pytest.raises(CausalError, match="takes"):
+    with pytest.raises(CausalError, match=r"takes|needs 2 instruments"):
         case.fit(data.assign(other=data.d + data.x3**2), case.formula.replace("~ d", "~ d + other"))
     with pytest.raises(CausalError, match="'same' reproduces 'z'"):
         case.fit(data.assign(same=data.z), adding(case, "same"))

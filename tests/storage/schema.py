@@ -3,8 +3,10 @@
 import json
 from pathlib import Path
 
+import causalhd as chd
 from causalhd.storage.migrations import FORMAT
 from causalhd.storage.state import records_in, to_state
+from tests.storage.released import FITS, fit, members
 
 PINNED = Path(__file__).with_name(f"format_{FORMAT}.json")
 SCHEMA = json.loads(PINNED.read_text())
@@ -18,8 +20,17 @@ def schema_of(*results):
     return {kind: "\n".join(sorted(fields)) for kind, fields in sorted(found.items())}
 
 
-if __name__ == "__main__":  # python -m tests.storage.schema
-    from tests.storage.released import FITS, members
+def linear_models():
+    """The second has too many rows for its fixed effects to be factorised."""
+    large = chd.datasets.simulate("firms", 21_000, 1)
+    return [fit("2sls", "y ~ d | x1 | z"), chd.fit("y ~ d", large, "ols", absorb="firm + year")]
 
-    schema = schema_of(*members([make() for make in FITS.values()]).values())
+
+def one_of_every_kind():
+    """What the release could make, and what it could not."""
+    return [*linear_models(), *members([make() for make in FITS.values()]).values()]
+
+
+if __name__ == "__main__":  # python -m tests.storage.schema
+    schema = schema_of(*one_of_every_kind())
     PINNED.write_text(json.dumps(schema, indent=1) + "\n")

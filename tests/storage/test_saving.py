@@ -13,7 +13,7 @@ from causalhd.storage import kinds, migrations
 from causalhd.storage.state import to_state
 from tests.contract.cases import once
 from tests.storage.released import FITS, TEXTS, TREES, X, all_readings, fit, least_squares, members, rows
-from tests.storage.schema import SCHEMA, schema_of
+from tests.storage.schema import SCHEMA, one_of_every_kind, schema_of
 
 
 @cache
@@ -39,7 +39,7 @@ FIXED_NAMES = {"causalhd.storage.migrations.restore", "causalhd.storage.state.Re
 def test_the_stored_schema_is_the_pinned_one():
     """If this fails, files saved before the change would open half-built. Once a format is released, raise `FORMAT`
     and add a step to `migrations.py`. Then pin the new schema with `python -m tests.storage.schema`."""
-    assert schema_of(*members([fitted(name) for name in FITS]).values()) == SCHEMA
+    assert schema_of(*one_of_every_kind()) == SCHEMA
     assert set(kinds.KINDS) ^ set(SCHEMA) == {"partial", "method", "local_solution"}  # the last is a cache in format 1
 
 

@@ -1,0 +1,1 @@
+"""Least squares and two-stage least squares, with every control kept."""
