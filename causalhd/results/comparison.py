@@ -1,15 +1,17 @@
 """Several results in one table."""
 
 from collections import defaultdict
-from collections.abc import Mapping
+from collections.abc import Mapping, Sequence
 from typing import TYPE_CHECKING, Any
 
 import pandas as pd
 
 from causalhd.errors import CausalError, nearest
 from causalhd.results.block import Block
+from causalhd.results.model_table import model_table
 from causalhd.results.report import Shown, drawn, summarise
 from causalhd.results.results import Results
+from causalhd.results.table_formats import ModelTable
 
 if TYPE_CHECKING:
     from causalhd.results.summary import Summary
@@ -70,6 +72,25 @@ class Comparison(Shown):
         rows += [[label, "refused", *[""] * 5] for label in self.refusals]
         header = ["", "estimand", "coef", "std err", "p-value", *blocks[0].header[-2:]]
         return summarise("Methods compared", facts, [Block(header, rows)], self._notes(alpha))
+
+    def table(
+        self,
+        *,
+        stars: bool | Sequence[float] = False,
+        labels: Mapping[str, str] | None = None,
+        controls: str | Sequence[str] = (),
+        decimals: int | None = None,
+    ) -> ModelTable:
+        """A paper's table, with a column for each model. It has `as_text`, `as_latex`, `as_html` and `as_csv`.
+
+        Args:
+            stars: Mark p-values under 0.1, 0.05 and 0.01, or under the levels given.
+            labels: What to print for a variable, a model or a row, as in `{"lwage": "Log wage", "Rows": "N"}`.
+            controls: Coefficients of `ols` and `2sls` models to show beneath the effects.
+            decimals: For every estimate and error; by default, enough for three or four digits of the error.
+        """
+        controls = [controls] if isinstance(controls, str) else list(controls)
+        return model_table(self.results, self.refusals, stars, labels or {}, controls, decimals)
 
     def _notes(self, alpha: float) -> list[str]:
         """Each model's notes, once. One that is not true of them all starts with the models that it is true of."""

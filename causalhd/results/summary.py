@@ -1,10 +1,7 @@
 """A summary as text, HTML, LaTeX and CSV, on statsmodels' tables. Users' text is escaped in each."""
 
-import csv
 import html
-import io
 import itertools
-import re
 import textwrap
 from collections.abc import Sequence
 
@@ -12,32 +9,9 @@ from statsmodels.iolib import summary
 from statsmodels.iolib.table import SimpleTable
 
 from causalhd.results.block import Block
+from causalhd.results.escaping import as_csv, latex, one_line
 
 WIDTH = 80
-_LATEX = {character: "\\" + character for character in "&%$#_{}"} | {
-    "\\": r"\textbackslash{}",
-    "^": r"\textasciicircum{}",
-    "~": r"\textasciitilde{}",
-    "<": r"\textless{}",
-    ">": r"\textgreater{}",
-    "|": r"\textbar{}",
-    "[": "{[}",  # after a line break it would start an optional argument
-    "*": "{*}",
-}
-
-
-def _latex(text: str) -> str:
-    return "".join(_LATEX.get(character, character) for character in _one_line(text))
-
-
-def _one_line(text: str) -> str:
-    return re.sub(r"[\x00-\x1f\x7f]", " ", text)
-
-
-def _inert(cell: str) -> str:
-    """A spreadsheet would run a cell that starts like a formula."""
-    is_number = re.fullmatch(r"-?(inf|[\d.,]+(e[-+]\d+)?)", cell)
-    return "'" + cell if cell.lstrip().startswith(("=", "+", "-", "@")) and not is_number else cell
 
 
 class Summary(summary.Summary):
@@ -48,7 +22,7 @@ class Summary(summary.Summary):
         self._title, self._facts, self._blocks, self._notes = title, facts, blocks, notes
         self.tables = ([_text_facts(facts)] if facts else []) + [_text_block(block) for block in blocks]
         self.extra_txt = "\n".join(
-            textwrap.fill(_one_line(note), WIDTH, initial_indent="- ", subsequent_indent="  ") for note in notes
+            textwrap.fill(one_line(note), WIDTH, initial_indent="- ", subsequent_indent="  ") for note in notes
         )
 
     def as_text(self) -> str:
@@ -73,15 +47,15 @@ class Summary(summary.Summary):
         """Needs the booktabs package."""
 
         def table(rows: Sequence[Sequence[str]], aligns: str) -> str:
-            cells = SimpleTable([[_latex(cell) for cell in row] for row in rows])
+            cells = SimpleTable([[latex(cell) for cell in row] for row in rows])
             return cells.as_latex_tabular(center=False, data_aligns=aligns, replacements={})  # its own are partial
 
         tables = [table(_paired(self._facts), "lrlr")] if self._facts else []
         for block in self._blocks:  # a header row of statsmodels' own would start a second tabular
             tabular = table([block.header, *block.rows], "l" + "r" * (len(block.header) - 1))
             tables.append(tabular.replace("\\\\\n", "\\\\\n\\midrule\n", 1))
-        body = "\n\n\\medskip\n".join([rf"\textbf{{{_latex(self._title)}}}", *tables])
-        notes = "\\par\n".join(map(_latex, self._notes))
+        body = "\n\n\\medskip\n".join([rf"\textbf{{{latex(self._title)}}}", *tables])
+        notes = "\\par\n".join(map(latex, self._notes))
         return f"\\begin{{center}}\n{body}\n\\end{{center}}\n{{\\footnotesize\\raggedright\n{notes}\\par}}"
 
     def as_csv(self) -> str:
@@ -89,9 +63,7 @@ class Summary(summary.Summary):
         for block in self._blocks:
             rows += [[], block.header, *block.rows]
         rows += [[], *([note] for note in self._notes)]
-        text = io.StringIO()
-        csv.writer(text, lineterminator="\n").writerows([_inert(_one_line(cell)) for cell in row] for row in rows)
-        return text.getvalue()
+        return as_csv(rows)
 
 
 def _paired(facts: dict[str, str]) -> list[list[str]]:
@@ -107,7 +79,7 @@ def _wrapped(rows: Sequence[Sequence[str]], widths: Sequence[int]) -> list[list[
         list(line)
         for row in rows
         for line in itertools.zip_longest(
-            *(textwrap.wrap(_one_line(cell), width) or [""] for cell, width in zip(row, widths)), fillvalue=""
+            *(textwrap.wrap(one_line(cell), width) or [""] for cell, width in zip(row, widths)), fillvalue=""
         )
     ]
 
@@ -131,5 +103,5 @@ def _text_block(block: Block) -> SimpleTable:
     spare = WIDTH - sum(widths) - len(widths) - max(map(len, cells[0]))
     widths = [width + min(max(spare // len(widths), 0), 4) for width in widths]
     widths.insert(0, max(WIDTH - sum(widths) - len(widths), 8))
-    header = [_one_line(block.header[0])[: widths[0]].ljust(widths[0]), *block.header[1:]]
+    header = [one_line(block.header[0])[: widths[0]].ljust(widths[0]), *block.header[1:]]
     return _text_table(_wrapped(block.rows, widths), widths, "l" + "r" * (len(widths) - 1), header)
