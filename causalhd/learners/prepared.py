@@ -15,12 +15,12 @@ def prepared(design: Design) -> Design:
     """The design itself if its controls need nothing. Any new columns come after the formula's."""
     if design.as_given:
         return design
-    ready = design.shared("prepared", lambda: _with_own_parts(_with_ranks(_tamed(design), design)))
+    ready = design.shared("prepared", lambda: _with_own_parts(_with_ranks(winsorised_design(design), design)))
     ready.shared("prepared", lambda: ready)
     return ready
 
 
-def _tamed(design: Design) -> Design:
+def winsorised_design(design: Design) -> Design:
     """Each wild control is winsorised, and gets an indicator of the rows beyond."""
     tails = wild_tails(design)
     if not tails:

@@ -83,8 +83,12 @@ def inverse_probability(arms: Arms, probability: Array, clip: float | None = Non
     else:
         member = arms.arm == arms.target
         odds = np.where(member, 1, np.minimum(probability[:, arms.target], 1 - own) / own) * n / (arms.weights @ member)
+    return Weighting(arms.weights * odds / n, bounded, bounded_notes(bounded))
+
+
+def bounded_notes(bounded: Array) -> list[str]:
     note = f"The propensity was bounded in {counted(int(bounded.sum()), 'row')}; clip= sets the bound."
-    return Weighting(arms.weights * odds / n, bounded, [note] if bounded.any() else [])
+    return [note] if bounded.any() else []
 
 
 def logit_propensity(design: Design, columns: Array) -> Array:

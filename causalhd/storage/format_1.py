@@ -77,6 +77,7 @@ _WINSORISING = (
     "lasso_iv",
     "partialling_out",
     "rcal",
+    "sparse_sdr",
 )
 
 

@@ -8,8 +8,9 @@ import pytest
 from scipy.special import expit
 
 import causalhd as chd
+from causalhd.learners.prepared import winsorised_design
 from causalhd.registry import REGISTRY
-from tests.contract.cases import assert_same, once, two_arms
+from tests.contract.cases import assert_same, cross_section, once, two_arms
 from tests.refusals import follow
 
 SELECTING = [name for name in chd.methods().index if REGISTRY[name].selects and name != "lasso_iv"] + ["causal_forest"]
@@ -154,3 +155,30 @@ def test_auto_does_not_overfit_controls_of_clusters():
 
     table = chd.monte_carlo(draw, ["auto", "lasso_aipw"], replications=30)
     assert table.rmse["auto"] < 1.1 * table.rmse["lasso_aipw"]
+
+
+@pytest.mark.parametrize("make", [codes, coded_curve, partial(codes, count=8, code=-9), partial(codes, count=40)])
+def test_sparse_sdr_reins_in_wild_values(make, tmp_path):
+    formula, data = make(np.random.default_rng(3), 20)
+    result = fitted("sparse_sdr", formula, data)
+    assert_right(result)
+    assert any("is winsorised" in note for note in result.notes)
+    # New rows are winsorised as the fit's own were.
+    tamed = winsorised_design(result.design)
+    assert result.estimate.predict.tame(result.design.x) == pytest.approx(tamed.x)
+    assert np.abs(result.predict(data) - 1).median() < 0.3
+    assert result.indices().abs().max(axis=None) < 10
+    result.save(tmp_path / "fit")
+    assert chd.load(tmp_path / "fit").predict(data).equals(result.predict(data))
+
+
+@pytest.mark.parametrize("instrument", [False, True])
+def test_dml_counts_the_rows_bounded_in_any_split(instrument):
+    data, formula, _ = cross_section("binary", instrument)
+
+    def bounded(repeats):
+        notes = chd.fit(formula, data, "dml", clip=0.3, repeats=repeats).notes
+        return [int(note.split()[5]) for note in notes if note.startswith("The propensity was bounded")]
+
+    assert len(bounded(5)) == 1
+    assert [0] < bounded(1) < bounded(5)

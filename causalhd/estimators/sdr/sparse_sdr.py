@@ -1,5 +1,7 @@
 """Indices of a few controls selected from many."""
 
+from dataclasses import replace
+
 import numpy as np
 
 from causalhd.arrays import Array
@@ -8,8 +10,10 @@ from causalhd.estimators.sdr.effects import index_effect
 from causalhd.estimators.sdr.fitted import Reduction, require_few_columns, smallest_arm
 from causalhd.estimators.sdr.mave import Tuning
 from causalhd.estimators.sdr.screening import largest, relevance
+from causalhd.estimators.sdr.taming import OnTamedControls
 from causalhd.inference import Estimate
 from causalhd.learners.completion import Choice
+from causalhd.learners.prepared import winsorised_design
 from causalhd.learners.samples import arm_sample, whole_sample
 from causalhd.registry import register
 from causalhd.scores.reporting import with_selection
@@ -37,6 +41,7 @@ def sparse_sdr(
     folds: int = 1,
     clip: float | None = None,
     top_up: bool = True,
+    winsorize: bool = True,
 ) -> Estimate:
     """Select controls by sparse reduced-rank regression, then fit `mave_sdr` on those.
 
@@ -47,10 +52,15 @@ def sparse_sdr(
         folds: With more than one, every step is cross-fitted. With one, only the smoother leaves a row out.
         clip: The least probability that a weight divides by.
         top_up: Rebalance the controls that were not selected.
+        winsorize: Rein in the wild values of a control, and add an indicator of their rows.
     """
+    given, design = design, winsorised_design(design) if winsorize and not design.as_given else design
     reduction = Reduction(Tuning(dim, max_dim, bandwidth), select=_select)
     effect, columns = index_effect(design, estimand, seed, reduction, folds=folds, clip=clip, top_up=top_up)
     effect, most = with_selection(effect, design, Choice(columns, columns)), _room(design, np.arange(design.n))
+    if design is not given:
+        assert effect.predict is not None
+        effect = replace(effect, predict=OnTamedControls.of(effect.predict, given, design)).described(winsorized=True)
     if len(columns) == most + design.kept.sum() < design.p:
         return effect.described([f"The selection reached its limit of {most} controls; weaker ones may be missing."])
     return effect
@@ -64,12 +74,13 @@ def _select(design: Design, rows: Array) -> tuple[Array, Array]:
     """The controls for the indices, and all that are selected, for the outcome in either arm or the treatment.
 
     Most columns that barely pass are noise, and noise in a direction flattens the curves that are fitted on
-    it. So they are adjusted for only linearly.
+    it. So they are adjusted for only linearly, as are the indicators of wild values, which would use up an index.
     """
     kept = np.flatnonzero(design.kept)
     require_few_columns(design, kept, rows, "kept controls", "Use fewer keep= terms.")
+    indicators = np.flatnonzero(design.controls.derived)
     if len(kept) == design.p:
-        return kept, kept
+        return np.setdiff1d(kept, indicators), kept
     problems = [(arm_sample(design, 0), design.y), (arm_sample(design, 1), design.y)]
     if design.propensity is None:
         problems.append((whole_sample(design), design.d))
@@ -77,4 +88,5 @@ def _select(design: Design, rows: Array) -> tuple[Array, Array]:
         problems = [(sample.within(np.bincount(rows, minlength=design.n)), response) for sample, response in problems]
     scores = np.max([relevance(sample, y, design.kept) * np.sqrt(sample.n) for sample, y in problems], axis=0)
     selected = largest(np.where(design.kept, 0, scores), _room(design, rows))
-    return np.union1d(kept, selected[scores[selected] > _CLEARLY]), np.union1d(kept, selected)
+    clear = np.union1d(kept, selected[scores[selected] > _CLEARLY])
+    return np.setdiff1d(clear, indicators), np.union1d(kept, selected)

@@ -27,7 +27,7 @@ from causalhd.scores.instrument import both_effects, complier_effect, ratio_grad
 from causalhd.scores.linear import regress, residual_slopes, topped_up, weighted_sum
 from causalhd.scores.linear_instrument import best_index, residual_effects, topped_up_effects, with_joint_strength
 from causalhd.scores.outcomes import OutcomeModels
-from causalhd.scores.propensity import Arms, inverse_probability
+from causalhd.scores.propensity import Arms, bounded_notes, inverse_probability
 from causalhd.scores.reporting import propensity_table, target_notes
 
 
@@ -117,7 +117,7 @@ def interactive(design: Design, plan: CrossFitting, arms: Arms, clip: float | No
     predictions = plan.predictions(design, predict)
     base = union_of_controls(design, plan.rule).columns if plan.top_up else np.empty(0, np.intp)
     projections = {k: projection_on(arm_sample(design, k), base) for k in range(arms.count)}
-    each, chances = [], []
+    each, chances, bounded = [], [], np.zeros(design.n, dtype=bool)
     for own in predictions:
         fitted, chance = models.unpack(own)
         if design.binary_outcome:
@@ -130,7 +130,8 @@ def interactive(design: Design, plan: CrossFitting, arms: Arms, clip: float | No
         if design.instrument:
             take_up = replace(nuisances, outcomes=OutcomeModels(design.d, fitted[1]))
             effect = both_effects(effect, take_up.effects(), design.sampling)
-        each.append(effect.described(weighting.notes))
+        each.append(effect)
+        bounded |= weighting.bounded
     if design.instrument:
         effect = complier_effect(_pooled_stages(each, design.sampling), arms, design.sampling)
     else:
@@ -140,7 +141,7 @@ def interactive(design: Design, plan: CrossFitting, arms: Arms, clip: float | No
     names += [part.name] if len(models.assignment) == 1 else where[: len(models.assignment)]
     named = [replace(nuisance, name=name) for nuisance, name in zip(models.nuisances, names)]
     propensity = propensity_table(design, np.mean(chances, axis=0))
-    effect = effect.described(target_notes(design, arms.target), propensity=propensity)
+    effect = effect.described([*bounded_notes(bounded), *target_notes(design, arms.target)], propensity=propensity)
     return _with_quality(effect, design, named, predictions)
 
 

@@ -2,6 +2,7 @@
 
 import pandas as pd
 
+from causalhd.learners.prepared import winsorised_design
 from causalhd.results.conditional import ConditionalResults
 
 
@@ -13,7 +14,7 @@ class IndexResults(ConditionalResults):
 
         The outcome's leading index is first. Columns are named by model and number, as in "control 1".
         """
-        design, columns = self.design, {}
+        design, columns = winsorised_design(self.design) if self.details.get("winsorized") else self.design, {}
         for model, directions in self.details["directions"].items():
             used = pd.Index(design.names).get_indexer(directions.index)
             values = design.x[:, used] @ (directions.to_numpy() * design.controls.scale[used, None])
