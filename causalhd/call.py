@@ -12,7 +12,7 @@ from causalhd.design.build import build_design
 from causalhd.design.request import Request
 from causalhd.design.sizes import require_enough
 from causalhd.design.table import Table
-from causalhd.errors import CausalError, require_count
+from causalhd.errors import CausalError, as_a_switch, require_count
 from causalhd.inference.final import pointing_to_one_unit
 from causalhd.learners.prepared import wild_notes
 from causalhd.overlap import Overlap, check_overlap, require_effective_sizes
@@ -67,7 +67,9 @@ class Call:
         request = Request(formula, **{name: value for name, value in arguments.items() if name not in chosen})
         require_count("seed", seed, 0)
         if not isinstance(published, bool | np.bool_):
-            raise CausalError(f"published= must be True or False, not {published!r}.")
+            raise CausalError(
+                f"published= must be True or False, not {published!r}.", *as_a_switch("published", published)
+            )
         options = method.settings(chosen, published)
         features = ("cluster", "weights", "keep", "absorb", "propensity")
         method.require_features(feature for feature in features if getattr(request, feature) is not None)
@@ -121,6 +123,9 @@ class Call:
                 )
             except NoCounterparts as hole:
                 trimming = trimming.without(hole, design)
+            except CausalError as error:
+                error.last_resorts += ({"trim": "auto"}, {"trim": None})  # too few rows may be left
+                raise
 
     def _checked(self, design: Design, trimming: Trimming) -> tuple[str, Overlap | None]:
         method = self.method

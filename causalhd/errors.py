@@ -5,6 +5,7 @@ import math
 from collections.abc import Callable, Iterable, Mapping
 from numbers import Integral, Real
 
+MISTYPED_OPTION = 0.7  # of its letters, a misspelt option shares this much with the right one
 Edit = Callable[[Mapping[str, str]], dict[str, str | None]]  # the formula, keep= and absorb=, to their new text
 
 
@@ -15,7 +16,10 @@ class CausalError(ValueError):
     an argument. `fit` tries them, and ends the message with the first call that works.
 
     Code that sees one term and not the whole formula gives `edits`, which `fit` turns into remedies.
+    A refusal that passes out of a method, or of trimming, gains `last_resorts`, which are tried after both.
     """
+
+    last_resorts: tuple[Mapping[str, object], ...] = ()
 
     def __init__(self, message: str, *remedies: Mapping[str, object], edits: Iterable[Edit] = ()) -> None:
         super().__init__(message)
@@ -25,6 +29,10 @@ class CausalError(ValueError):
 
 class ConvergenceError(CausalError):
     """A solver stopped short of its optimality conditions."""
+
+
+class TooLarge(CausalError):
+    """A fit would take too much memory. Its remedies are checked but not fitted, since they may be large too."""
 
 
 def closest(name: object, known: Iterable[str], likeness: float = 0.5) -> list[str]:
@@ -54,10 +62,28 @@ def require_between(option: str, value: object, low: float, high: float = math.i
     """Refuse anything but a number strictly between `low` and `high`."""
     if isinstance(value, bool) or not isinstance(value, Real) or not low < float(value) < high:
         wanted = f"above {low:g}" if high == math.inf else f"between {low:g} and {high:g}"
-        raise CausalError(f"{option}= must be a number {wanted}, not {value!r}.", {option: None})
+        raise CausalError(f"{option}= must be a number {wanted}, not {value!r}.", *_respelt(option, value))
 
 
 def require_count(option: str, value: object, least: int = 1) -> None:
     """Refuse anything but a whole number of at least `least`."""
     if isinstance(value, bool) or not isinstance(value, Integral) or int(value) < least:
-        raise CausalError(f"{option}= must be a whole number of at least {least}, not {value!r}.", {option: None})
+        raise CausalError(
+            f"{option}= must be a whole number of at least {least}, not {value!r}.", *_respelt(option, value)
+        )
+
+
+def as_a_switch(option: str, value: object) -> list[dict[str, object]]:
+    """The True or False that was meant by a word, and then the default. Leaving out top_up="no" would turn it on."""
+    meant = {"true": True, "yes": True, "false": False, "no": False}.get(str(value).lower())
+    return [{option: None}] if meant is None else [{option: meant}, {option: None}]
+
+
+def _respelt(option: str, value: object) -> list[dict[str, object]]:
+    """The number that was meant by "5" or 5.0, and then the default."""
+    try:
+        number = float(str(value))
+    except ValueError:
+        return [{option: None}]
+    meant = int(number) if number.is_integer() else number
+    return [{option: None}] if type(meant) is type(value) else [{option: meant}, {option: None}]

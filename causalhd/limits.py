@@ -5,7 +5,7 @@ from pathlib import Path, PurePosixPath
 
 import psutil
 
-from causalhd.errors import CausalError
+from causalhd.errors import CausalError, TooLarge
 
 MAX_COLUMNS = 100_000
 _MEMBERSHIP, _CGROUPS = Path("/proc/self/cgroup"), Path("/sys/fs/cgroup")
@@ -44,7 +44,7 @@ def _cgroup_limit_files() -> list[Path]:
 def require_memory(size: float, what: str, remedy: str) -> None:
     """Refuse, before it is built, anything past half of the usable memory."""
     if size > 2**26 and size > (limit := usable_memory() / 2):
-        raise CausalError(
+        raise TooLarge(
             f"{what} would take {size / 2**30:,.1f} GB, and the limit is half of this machine's memory "
             f"or of its container's ({limit / 2**30:,.1f} GB). {remedy}"
         )

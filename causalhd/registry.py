@@ -1,6 +1,7 @@
 """What each method declares about itself. Refusals, help and the contract tests all read it."""
 
 import inspect
+import re
 from collections.abc import Callable, Iterable, Mapping, Sequence
 from dataclasses import dataclass, field
 from functools import cached_property
@@ -10,7 +11,7 @@ from typing import Any, Literal, TypeVar, Union, get_args, get_origin, get_type_
 import numpy as np
 
 from causalhd.design import Design
-from causalhd.errors import CausalError, closest, listing, nearest
+from causalhd.errors import MISTYPED_OPTION, CausalError, as_a_switch, closest, listing, nearest
 from causalhd.inference import Estimate
 from causalhd.inference.final import inferred
 from causalhd.learners.prepared import prepared
@@ -39,8 +40,8 @@ KINDS = {
 }
 FEATURES = ("cluster", "weights", "keep", "absorb", "propensity", "missing controls", "average slope")
 SUPPLIED = ("estimand", "seed")  # `fit` passes these to the methods that name them
-_MISTYPED = 0.7  # of its letters, a misspelt option shares this much with the right one
 _MOST_TRIED = 4  # methods, since each is fitted before it is offered
+_STANDBYS = ("auto", "lasso_aipw", "dml")  # the default, and for what it lacks or refuses, the two most general
 _PUBLISHED = {"top_up": False, "small_sample": False, "winsorize": False}
 
 
@@ -98,7 +99,7 @@ class Method:
             hint, remedies = f" It belongs to {listing(others)}.", [*_instead(likeliest), {name: None}]
         else:
             ours = argument_named(name)
-            meant = [ours] if ours else closest(name, [*self.options, *ARGUMENTS_OF_FIT], _MISTYPED)
+            meant = [ours] if ours else closest(name, [*self.options, *ARGUMENTS_OF_FIT], MISTYPED_OPTION)
             hint, remedies = nearest(name, meant, 0), [{name: None, other: value} for other in meant]
             remedies = remedies or [{name: None}]
         return CausalError(
@@ -122,13 +123,28 @@ class Method:
             small_sample=small_sample, leverage_correction=options.get("leverage_correction", small_sample)
         )
         offered = dict(options) | design.per_row | {"estimand": estimand, "seed": seed}
-        estimate = self.function(design, **{k: v for k, v in offered.items() if k in self.parameters})
+        try:
+            estimate = self.function(design, **{k: v for k, v in offered.items() if k in self.parameters})
+        except CausalError as error:
+            error.last_resorts = self._last_resorts(str(error), options)
+            raise
         if not isinstance(estimate, Estimate):
             raise CausalError(f"The method {self.name} must return an Estimate, not {type(estimate).__name__}.")
         if estimate.influence is not None and len(estimate.influence) != design.n:
             raise CausalError(f"The method {self.name} must return an influence value for each of {design.n} rows.")
         estimate = inferred(estimate, design, unconfounded=self.unconfounded)
         return estimate.described(winsorized=True) if winsorized else estimate
+
+    def _last_resorts(self, message: str, options: Mapping[str, Any]) -> tuple[Mapping[str, object], ...]:
+        """For the method's own refusal: without each option that it names, with no options, then by other methods."""
+        if not self.unconfounded:
+            return ()  # its options define the comparison, and another method would rest on another assumption
+        named: list[Mapping[str, object]] = [
+            {name: None} for name in dict.fromkeys(re.findall(r"(\w+)=", message)) if name in options
+        ]
+        plain: dict[str, object] = dict.fromkeys([*options, "published"])
+        others = [plain | {"method": name} for name in _STANDBYS if name != self.name]
+        return (*named, *([plain] if options else []), *others)
 
     def require_features(self, used: Iterable[str]) -> None:
         for feature in used:
@@ -247,7 +263,8 @@ def _check_choice(name: str, value: object, hint: Any) -> None:
         meant = closest(value, [choice for choice in choices if isinstance(choice, str)])
         raise CausalError(
             f"{name}= must be one of {listing(map(repr, choices), 99)}, not {value!r}.{nearest(value, meant, 0)}",
-            *({name: choice} for choice in (*meant, None)),
+            *({name: choice} for choice in meant),
+            *as_a_switch(name, value),
         )
 
 

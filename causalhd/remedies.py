@@ -2,45 +2,114 @@
 
 from collections.abc import Iterator, Mapping
 from contextlib import contextmanager
+from dataclasses import dataclass, replace
 from typing import Any
 
 from causalhd.call import Call
+from causalhd.design import Design
 from causalhd.design.build import build_design
 from causalhd.design.request import Request
 from causalhd.design.table import Table
-from causalhd.errors import CausalError
+from causalhd.errors import CausalError, TooLarge, listing
+from causalhd.registry import ESTIMANDS, REGISTRY, Method
 from causalhd.results.suggestions import written_call
+from causalhd.synonyms import estimand_named
+
+Arguments = Mapping[str, Any]
 
 _QUICK = 200_000  # cells of a design that any method fits in seconds; on a larger one only the checks are run
 _MOST_STEPS = 3  # a remedy may meet a second refusal, whose own remedy is then added
+_OF_THE_STUDY = ("weights", "cluster", "strata", "keep", "propensity", "trim")  # each changes what the answer means
 
 
 @contextmanager
-def ending_with_a_call(arguments: Mapping[str, Any], data: Any) -> Iterator[None]:
+def ending_with_a_call(arguments: Arguments, data: Any) -> Iterator[None]:
     """Add to a refusal raised in the block the first of its remedies that works, as a whole call."""
     try:
         yield
     except CausalError as error:
-        if (works := _first_that_works(arguments, data, error, _MOST_STEPS)) is not None:
-            error.args = (f"{error} Try: {written_call(works)}",)
+        error.args = (with_a_call(error, arguments, data),)
         raise
 
 
-def _first_that_works(arguments: Mapping[str, Any], data: Any, error: CausalError, steps: int) -> dict[str, Any] | None:
-    refused = []
+def with_a_call(error: CausalError, arguments: Arguments, data: Any) -> str:
+    """The message of a refusal of these arguments of `fit`, and then a call that works, if one is found."""
+    return f"{error}{_Search(arguments, data).ending(arguments, error, _MOST_STEPS)}"
+
+
+@dataclass(frozen=True)
+class _Search:
+    """For a call that works, as near as may be to the one that was `given`."""
+
+    given: Arguments
+    data: Any
+
+    def ending(self, arguments: Arguments, error: CausalError, steps: int) -> str:
+        refused = []
+        for remedy in remedies_of(error, arguments, self.data) if steps else ():
+            changed = changed_by(remedy, arguments)
+            try:
+                return self._tried(changed, fitting=not isinstance(error, TooLarge))
+            except CausalError as second:
+                refused.append((changed, second))
+        return self.ending(*refused[0], steps - 1) if refused else ""
+
+    def _tried(self, arguments: dict[str, Any], fitting: bool) -> str:
+        """The end of the message. It raises if this call is refused too."""
+        call, table = Call.of(**{"method": "auto", **arguments}), Table(self.data)
+        design = build_design(call.request, table)
+        wanted = self._wanted(design)
+        estimand = call.method.estimand_for(design, call.estimand)
+        if call.estimand is None and wanted != estimand and wanted and not call.method.obstacle(design, wanted):
+            # Methods differ in their default estimand, and a change of method should keep the question.
+            call, arguments, estimand = replace(call, estimand=wanted), arguments | {"estimand": wanted}, wanted
+        (call.run if fitting and design.x.size <= _QUICK else call.check)(design, table)
+        return f"{self._differences(arguments, wanted, estimand)} Try: {written_call(arguments)}"
+
+    def _wanted(self, design: Design) -> str | None:
+        """The estimand that was named, or else the default of the method that was."""
+        if (named := self.given.get("estimand")) is not None:
+            return str(estimand_named(str(named).lower()))
+        method = _method_of(self.given)
+        return next(iter(method.estimands_for(design)), None) if method else None
+
+    def _differences(self, arguments: Arguments, wanted: str | None, estimand: str) -> str:
+        """Say where the offered call asks another question."""
+        found = []
+        if wanted not in (None, estimand):
+            meaning = "an effect that is taken to be constant" if estimand == "coefficient" else ESTIMANDS[estimand]
+            found.append(f"has another estimand, {estimand!r} ({meaning})")
+        if "trim" in arguments and str(arguments["trim"]) != str(self.given.get("trim")):
+            found.append("answers only for the rows that trimming leaves")
+        if lost := [name for name in _OF_THE_STUDY if self.given.get(name) is not None and name not in arguments]:
+            found.append(f"does without {listing(f'{name}=' for name in lost)}")
+        return f" The call below {' and '.join(found)}." if found else ""
+
+
+def remedies_of(error: CausalError, arguments: Arguments, data: Any) -> list[Arguments]:
+    """The changes to try, the best first."""
     remedies = list(error.remedies)
     if error.edits:
         request = Request(arguments["formula"], keep=arguments.get("keep"), absorb=arguments.get("absorb"))
         texts = request.texts(Table(data).names)
         remedies += [edit(texts) for edit in error.edits]
-    for remedy in remedies if steps else ():
-        changed = {name: value for name, value in {**arguments, **remedy}.items() if value is not None}
-        try:
-            call, table = Call.of(**{"method": "auto", **changed}), Table(data)
-            design = build_design(call.request, table)
-            (call.run if design.x.size <= _QUICK else call.check)(design, table)
-        except CausalError as second:
-            refused.append((changed, second))
-        else:
-            return changed
-    return _first_that_works(refused[0][0], data, refused[0][1], steps - 1) if refused else None
+    return [remedy for remedy in (*remedies, *error.last_resorts) if _changes_something(arguments, remedy)]
+
+
+def _method_of(arguments: Arguments) -> Method | None:
+    name = arguments.get("method", "auto")
+    return REGISTRY.get(name) if isinstance(name, str) else None
+
+
+def _changes_something(arguments: Arguments, remedy: Arguments) -> bool:
+    same = [name for name, value in remedy.items() if isinstance(value, str) and value == str(arguments.get(name))]
+    absent = [name for name, value in remedy.items() if value is None and name not in arguments]
+    return len(same) + len(absent) < len(remedy)
+
+
+def changed_by(remedy: Arguments, arguments: Arguments) -> dict[str, Any]:
+    """Another method sheds the options that only the old one had. A panel or a cutoff keeps its columns."""
+    changed = {**arguments, **remedy}
+    old, new = _method_of(arguments), _method_of(changed)
+    shed = old.options.keys() - new.options.keys() if old and new and old.unconfounded else set()
+    return {name: value for name, value in changed.items() if value is not None and name not in shed}

@@ -37,7 +37,7 @@ def build_design(request: Request, table: Table, excluded: Array | None = None) 
         j = np.isfinite(moments.scale).argmin()
         raise CausalError(
             f"The control {encoder.names[j]!r} has infinite or overflowing values. Correct them.",
-            edits=[_without_term_of(encoder, j)],
+            edits=[without_term_of(encoder, j)],
         )
     absorbed, long_tailed = Absorbed(), moments.long_tailed
     if data.fixed_effects:
@@ -165,11 +165,11 @@ def _refuse_copies(x: Array, weights: Array, encoder: Encoder, roles: dict[str, 
         raise CausalError(
             f"The control {encoder.names[column]!r} reproduces {list(roles)[role]!r} exactly, so no effect can be "
             "told apart from it. Remove it from the controls.",
-            edits=[_without_term_of(encoder, column)],
+            edits=[without_term_of(encoder, column)],
         )
 
 
-def _without_term_of(encoder: Encoder, column: int) -> Edit:
+def without_term_of(encoder: Encoder, column: int) -> Edit:
     return dropping([term_text(encoder.terms[encoder.term_of[column]])])
 
 

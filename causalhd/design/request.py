@@ -209,7 +209,10 @@ def _sources(request: Request, table: Table) -> dict[str, str]:
             require_columns([name], table.names)
         except CausalError as error:  # R writes "~w"
             meant = closest(name.strip("~ "), table.names, MISTYPED)
-            raise CausalError(str(error), *({role: column} for column in meant)) from None
+            # Without the columns of a panel or a cutoff, the call would be another study.
+            optional = role in request.per_row and role not in ("unit", "time", "group", "running")
+            without = [{role: None}] if optional else []
+            raise CausalError(str(error), *({role: column} for column in meant), *without) from None
     return sources
 
 

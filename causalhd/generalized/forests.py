@@ -14,7 +14,7 @@ from causalhd.design.build import build_design
 from causalhd.design.request import Request
 from causalhd.design.sizes import require_enough
 from causalhd.design.table import Table
-from causalhd.errors import CausalError, listing, nearest, require_between, require_count
+from causalhd.errors import MISTYPED_OPTION, CausalError, closest, listing, nearest, require_between, require_count
 from causalhd.forest.forest import Forest
 from causalhd.forest.grow import Training
 from causalhd.forest.local import LocalFit
@@ -23,6 +23,7 @@ from causalhd.forest.relabel import LinearMoment, QuantileClasses, Rule
 from causalhd.forest.settings import Settings
 from causalhd.forest.tuning import tuned
 from causalhd.generalized.fitted import FittedForest
+from causalhd.generalized.refusals import refusing_with_a_call
 from causalhd.parallel import workers
 
 _SHARED = {
@@ -37,6 +38,7 @@ _SHARED = {
 }
 
 
+@refusing_with_a_call
 def regression_forest(formula: str, data: Any, *, tune: bool = False, **options: Any) -> FittedForest:
     """The mean of the outcome given the covariates.
 
@@ -58,6 +60,7 @@ def regression_forest(formula: str, data: Any, *, tune: bool = False, **options:
         return job.fitted("Regression forest", moment, [job.design.outcome], offset=mean)
 
 
+@refusing_with_a_call
 def quantile_forest(
     formula: str, data: Any, *, quantiles: Sequence[float] = (0.1, 0.5, 0.9), **options: Any
 ) -> FittedForest:
@@ -78,6 +81,7 @@ def quantile_forest(
         return job.fitted("Quantile forest", rule, labels, partial(weighted_quantiles, y, levels))
 
 
+@refusing_with_a_call
 def moment_forest(
     formula: str,
     data: Any,
@@ -153,7 +157,11 @@ class _Job:
 def _prepared(formula: str, data: Any, options: Mapping[str, Any], by_outcome: bool = False) -> Iterator[_Job]:
     known = [*_SHARED, *(field.name for field in fields(Settings))]
     for name in options.keys() - known:
-        raise CausalError(f"There is no option {name!r}.{nearest(name, known)} They are: {listing(known, 99)}.")
+        raise CausalError(
+            f"There is no option {name!r}.{nearest(name, known)} They are: {listing(known, 99)}.",
+            *({name: None, meant: options[name]} for meant in closest(name, known, MISTYPED_OPTION)),
+            {name: None},
+        )
     shared: dict[str, Any] = _SHARED | dict(options)
     require_count("seed", shared["seed"], 0)
     preset: dict[str, Any] = {"screen": 0} if shared["published"] else {}
@@ -192,5 +200,7 @@ def _on_rows(design: Design, option: str, given: Any, dimensions: int) -> Array:
 def _targets(target: Any, size: int) -> Array:
     targets = np.arange(size) if target is None else np.ravel(target)
     if targets.dtype.kind != "i" or not set(targets.tolist()) <= set(range(size)):
-        raise CausalError(f"target= must be positions in theta, from 0 to {size - 1}, not {target!r}.")
+        raise CausalError(
+            f"target= must be positions in theta, from 0 to {size - 1}, not {target!r}.", {"target": None}
+        )
     return targets

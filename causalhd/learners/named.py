@@ -6,7 +6,7 @@ from typing import Any
 
 from causalhd.arrays import Array
 from causalhd.design.design import Controls
-from causalhd.errors import CausalError, listing, nearest
+from causalhd.errors import CausalError, closest, listing, nearest
 from causalhd.learners.crossfit import Learner, Split
 from causalhd.learners.lasso import Path, cv_lasso, lasso
 from causalhd.learners.plug_in import PlugIn, plug_in_lasso
@@ -86,6 +86,7 @@ def find_learner(
         raise CausalError(
             f"{option}= must be one of {listing(map(repr, NAMES))}, or an estimator with fit and predict, "
             f"not {choice!r}.{nearest(choice, NAMES)}",
+            *({option: meant} for meant in closest(choice, NAMES) if isinstance(choice, str)),
             {option: None},
         )
     if choice == "lasso":

@@ -20,8 +20,9 @@ def require_effective_sizes(design: Design, weights: Array) -> None:
     if not sizes.min() >= LEAST_EFFECTIVE - 1e-9:
         raise CausalError(
             f"A few rows carry nearly all the weight of {arm_name(design, int(sizes.argmin()))}: its effective size "
-            f"is {sizes.min():.1f}, and an interval needs {LEAST_EFFECTIVE}. Trim the rows that have few "
-            "counterparts, or ask for the effect in one arm's population.",
+            f"is {sizes.min():.1f}, and an interval needs {LEAST_EFFECTIVE}. Use milder weights, trim the "
+            "rows that have few counterparts, or ask for the effect in one arm's population.",
+            {"method": "auto"},  # another method's weights may be milder, and it answers the same question
             *({"trim": level} for level in (0.05, 0.1)),
             *({"estimand": name} for name in ("att", "atc")),
             {"estimand": "coefficient", "method": "double_selection"},

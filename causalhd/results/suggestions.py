@@ -37,7 +37,7 @@ def other_methods(result: Fitted, *names: str) -> list[dict[str, Any]]:
     return [{"method": name, "estimand": estimand} for estimand in (result.estimand, None) for name in names]
 
 
-def written_call(arguments: dict[str, Any]) -> str:
+def written_call(arguments: dict[str, Any], function: str = "fit") -> str:
     """An argument that is an object, such as a learner, stands under its own name."""
     shown = [repr(arguments.pop("formula")), "data"]
     for name, given in arguments.items():
@@ -46,7 +46,7 @@ def written_call(arguments: dict[str, Any]) -> str:
             shown.append(f"{name}={name}")
         elif name not in _DEFAULTS or value != _DEFAULTS[name]:
             shown.append(f"{name}={value!r}")
-    return f"chd.fit({', '.join(shown)})"
+    return f"chd.{function}({', '.join(shown)})"
 
 
 def _is_literal(value: object) -> bool:

@@ -6,6 +6,7 @@ import numpy as np
 
 from causalhd.arrays import Array
 from causalhd.design import Design
+from causalhd.design.build import without_term_of
 from causalhd.design.sizes import rows_per_unit
 from causalhd.errors import CausalError, counted, listing
 from causalhd.solvers.projection import Projection
@@ -28,12 +29,14 @@ def require_room(design: Design, parameters: int, rows: int, where: str) -> None
     """An unpenalised fit may use at most half of its rows."""
     if parameters > rows / 2:
         remedy = (
-            "Use a method that selects controls, such as 'double_selection' or 'lasso_aipw', or fewer controls."
+            "Use a method that selects controls, or fewer controls."
             if parameters >= design.p
-            else "Use fewer keep= terms, a larger c=, or fewer controls."
+            else "Select fewer controls, or name fewer in keep=."
         )
         raise CausalError(
-            f"The fit has {parameters:,} parameters for the {rows:,} rows of {where}; half is the most. {remedy}"
+            f"The fit has {parameters:,} parameters for the {rows:,} rows of {where}; half is the most. {remedy}",
+            {"c": None},
+            {"keep": None},
         )
 
 
@@ -47,11 +50,14 @@ def refuse_reproduced(design: Design, projection: Projection, columns: Array, va
     variance = projection.shares @ centred**2
     if projection.shares @ projection.residual(centred) ** 2 <= REPRODUCED * variance and variance > 0:
         slopes = projection.coefficients(centred)[1]
-        used = columns[np.abs(slopes[len(slopes) - len(columns) :]) > 1e-4 * np.sqrt(variance)]
+        sizes = np.abs(slopes[len(slopes) - len(columns) :])
+        used = columns[sizes > 1e-4 * np.sqrt(variance)]
+        controls, likeliest = design.controls, columns[np.argsort(-sizes)[: min(1, len(used))]]
         culprits = listing(design.named(used)) or "the other variables"
         raise CausalError(
             f"{name!r} is an exact linear function of {culprits}, so nothing is left to estimate an effect or "
-            "its error from. Remove the controls that it is computed from, or that are computed from it."
+            "its error from. Remove the controls that it is computed from, or that are computed from it.",
+            edits=[without_term_of(controls.encoder, controls.positions[j]) for j in likeliest],
         )
 
 

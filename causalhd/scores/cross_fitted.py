@@ -34,7 +34,8 @@ class ArmModels:
         if chance.size and ((chance == 0) | (chance == 1)).all():
             raise CausalError(
                 "The propensity learner gave only zeros and ones, which are classes and not probabilities. "
-                "Use a smoother one, such as a forest with larger leaves."
+                "Use a smoother one, such as a forest with larger leaves.",
+                {"propensity_learner": "lasso"},
             )
         if len(self.assignment) == 1:
             return fitted, chance[:, 0]

@@ -64,6 +64,7 @@ def complier_effect(both: Estimate, arms: Arms, sampling: Sampling) -> Estimate:
     if arms.target is not None and effect.weak is None and both.params[1] < 0:
         raise CausalError(
             "The instrument lowers take-up, so the compliers among its upper arm are the untreated ones. "
-            "For the LATT, recode it so that 1 encourages the treatment."
+            "For the LATT, recode it so that 1 encourages the treatment.",
+            {"estimand": "late"},
         )
     return effect

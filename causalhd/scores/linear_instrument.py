@@ -53,7 +53,10 @@ def with_joint_strength(
     projection = Projection(used, sampling.weights)
     basis, units = projection.basis[:, 1:], len(u) if sampling.clusters is None else sampling.clusters.max() + 1
     if basis.shape[1] > units / 2:
-        raise CausalError(f"{basis.shape[1]:,} instruments are too many for {units:,} clusters. Use fewer.")
+        raise CausalError(
+            f"{basis.shape[1]:,} instruments are too many for {units:,} rows or clusters; half is the most. Use fewer.",
+            {"select": "controls and instruments"},
+        )
     residual = left_out(projection, projection.residual(v), sampling.clusters)
     slopes = Estimate((projection.shares * v) @ basis, basis * (sampling.weights * residual)[:, None], jackknifed=True)
     statistic, rank, _ = wald(slopes.params, covariance_of(slopes, sampling), np.inf)

@@ -94,4 +94,6 @@ class _Program:
                 if (found := self._dual(move + length * step))[0] <= value * (1 + 1e-13):
                     break
             move, (value, excess) = move + length * step, found
-        raise ConvergenceError("The top-up of the weights did not converge. Use fewer controls, or top_up=False.")
+        raise ConvergenceError(
+            "The top-up of the weights did not converge. Use fewer controls, or do without it.", {"top_up": False}
+        )

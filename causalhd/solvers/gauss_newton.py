@@ -91,5 +91,7 @@ def _secant_update(hessian: Array, step: Array, change: Array) -> Array:
 def _stalled() -> ConvergenceError:
     return ConvergenceError(
         "The propensity's balance criterion has no minimum that could be found, which points to poor overlap. "
-        "Use fewer controls, trim=, or a convex method such as 'sbw' or 'arb'."
+        "Use fewer controls, or a convex method.",
+        {"method": "sbw"},
+        {"method": "arb"},
     )

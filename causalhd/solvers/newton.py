@@ -29,8 +29,9 @@ class Unbounded(ConvergenceError):
 
     def __init__(self, coef: Array | None = None) -> None:
         super().__init__(
-            "A fit has no optimum, because the controls separate the groups. Use fewer controls, a larger "
-            "penalty, or trim=."
+            "A fit has no optimum, because the controls separate the groups. Use fewer controls, fewer in keep=, "
+            "or a larger penalty.",
+            {"keep": None},
         )
         self.coef = coef  # its largest entries point to the columns at fault
 

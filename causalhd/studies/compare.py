@@ -13,6 +13,7 @@ from causalhd.errors import CausalError
 from causalhd.estimators import load_methods
 from causalhd.parallel import parallel_map, workers
 from causalhd.registry import REGISTRY
+from causalhd.remedies import ending_with_a_call, with_a_call
 from causalhd.results import Results
 from causalhd.results.comparison import Comparison
 from causalhd.studies.designs import Designs
@@ -47,7 +48,7 @@ def compare(
     progress: bool | None = None,
     **shared: Any,
 ) -> Comparison:
-    """One table and one plot of many methods. A method that refuses shows its reason.
+    """One table and one plot of many methods. A method that refuses shows its reason, and a call that works.
 
     Args:
         formula: As in `fit`; or, with no other argument, a list or dict of results.
@@ -70,29 +71,35 @@ def compare(
     chosen = [find_method(arguments.get("method", label)) for label, arguments in given.items()]
     options = Call.options_among(shared)
     for name, value in options.items():
-        next((method for method in chosen if name in method.options), chosen[0]).check_options({name: value})
+        owner = next((method for method in chosen if name in method.options), chosen[0])
+        with ending_with_a_call({"formula": formula, "method": owner.name, **shared}, data):
+            owner.check_options({name: value})
 
     with workers(n_jobs, progress):
-        designs, tasks, refusals = Designs(data), {}, {}
+        designs, tasks, refusals, asked = Designs(data), {}, {}, {}
         for (label, arguments), method in zip(given.items(), chosen):
             own = {k: v for k, v in shared.items() if k not in options or k in method.options}
+            asked[label] = {"formula": formula, "method": label, **own, **arguments}
             try:
-                call = Call.of(formula, **{"method": label, **own, **arguments})
+                call = Call.of(**asked[label])
             except CausalError as error:
-                refusals[label] = str(error)
+                refusals[label] = error
                 continue
             call = replace(call, request=replace(call.request, incomplete_controls=False))
-            tasks[label] = call, designs.position(call)
+            with ending_with_a_call(asked[label], data):
+                tasks[label] = call, designs.position(call)
         built = designs.built
         if methods is None:
             suited = {k: (c, at) for k, (c, at) in tasks.items() if not c.method.obstacle(built[at], c.estimand)}
             tasks, refusals = (suited, {}) if suited else (tasks, refusals)
         table = designs.table if any(call.trim is not None for call, _ in tasks.values()) else None
         outcomes = dict(zip(tasks, parallel_map(_run, [*tasks.values()], built, table, seconds=1, label="Methods")))
-    refusals |= {label: outcome for label, outcome in outcomes.items() if isinstance(outcome, str)}
-    if len(refusals) == len(outcomes | refusals):
-        raise CausalError(f"Every method refused. {next(iter(refusals.values()))}")
-    return Comparison({k: outcome for k, outcome in outcomes.items() if isinstance(outcome, Results)}, refusals)
+        refusals |= {label: outcome for label, outcome in outcomes.items() if isinstance(outcome, CausalError)}
+        reasons = ((label, with_a_call(error, asked[label], data)) for label, error in refusals.items())
+        results = {label: outcome for label, outcome in outcomes.items() if isinstance(outcome, Results)}
+        if not results:
+            raise CausalError(f"Every method refused. {next(reasons)[1]}")
+        return Comparison(results, dict(reasons))
 
 
 def _candidates(shared: Mapping[str, Any]) -> list[str]:
@@ -103,12 +110,12 @@ def _candidates(shared: Mapping[str, Any]) -> list[str]:
     return special or [method.name for method in usual if method.unconfounded]
 
 
-def _run(task: tuple[Call, int], designs: list[Design], table: Table | None) -> Results | str:
+def _run(task: tuple[Call, int], designs: list[Design], table: Table | None) -> Results | CausalError:
     call, position = task
     try:
         return call.run(replace(designs[position]), table)  # the copy shares the arrays and has its own caches
     except CausalError as error:
-        return str(error)
+        return error
 
 
 def _of_results(results: Any) -> Comparison:

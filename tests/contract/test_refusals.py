@@ -5,6 +5,7 @@ import pytest
 from causalhd import CausalError
 from causalhd.registry import ESTIMANDS
 from tests.contract.cases import adding, adjusts, assert_same, every, first, once, two_arms
+from tests.refusals import pasted
 
 BAD_ROLES = {
     "infinite outcome": (lambda t: t.assign(y=first(t.y, 2, np.inf)), "'y' is infinite.* 2 rows"),
@@ -143,12 +144,12 @@ def test_no_controls_is_the_difference_in_means(case):
 def test_more_controls_than_rows_is_answered_or_sent_elsewhere(case):
     data = case.data.iloc[:150]
     noise = pd.DataFrame(np.random.default_rng(5).standard_normal((150, 200))).add_prefix("noise")
+    data = pd.concat([data, noise], axis=1)
     try:
-        result = case.fit(pd.concat([data, noise], axis=1), "y ~ d | .")
+        result = case.fit(data, "y ~ d | .")
     except CausalError as error:
-        assert any(name in str(error) for name in ("lasso_aipw", "arb", "sparse_sdr"))
-    else:
-        assert abs(result.params.iloc[0] - 1) < 4 * result.bse.iloc[0] < 4
+        result = pasted(str(error), data)
+    assert abs(result.params.iloc[0] - 1) < 4 * result.bse.iloc[0] < 4
 
 
 @once(lambda case: "cluster" in case.method.supports and adjusts(case))

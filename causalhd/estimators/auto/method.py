@@ -44,7 +44,11 @@ def auto(design: Design, *, estimand: str, clip: float | None = None) -> Estimat
     """
     by_arm = estimand != "coefficient"
     if not by_arm and (clip is not None or design.propensity is not None):
-        raise CausalError("clip= and propensity= play no part in a coefficient. Leave them out.")
+        raise CausalError(
+            "clip= and propensity= play no part in a coefficient. Leave them out.",
+            {"clip": None},
+            {"clip": None, "propensity": None},
+        )
     refuse_negative_weights(design)
     load_methods()  # a worker that was sent this function has loaded no other method
     name = _linear_method(design, by_arm)

@@ -7,7 +7,7 @@ import numpy as np
 from causalhd.arrays import Array
 from causalhd.design import Design
 from causalhd.estimators.balancing.adjustment import calibration_score
-from causalhd.estimators.balancing.programs import ArmProgram, Solver, UserConstraints, other_methods
+from causalhd.estimators.balancing.programs import APPROXIMATELY, ArmProgram, Solver, UserConstraints
 from causalhd.estimators.balancing.reporting import with_diagnostics
 from causalhd.estimators.balancing.room import check_room, refuse_exact_fit
 from causalhd.inference import Estimate
@@ -58,7 +58,7 @@ def calibration(
         try:
             program.place(program.solve(Penalty(np.zeros(design.p))), multipliers)
         except Unbounded as error:
-            raise program.refusal(error, other_methods(arms)) from None
+            raise program.refusal(error, APPROXIMATELY) from None
     weights = arms.normalised(design.weights * multipliers)
     effect = calibration_score(design, arms, weights, multipliers**power)
     refuse_exact_fit(design, effect)

@@ -24,7 +24,7 @@ from causalhd.estimators.balancing.logit import (
     logit_difference,
     with_propensity,
 )
-from causalhd.estimators.balancing.programs import Solver, infeasible, other_methods, solve
+from causalhd.estimators.balancing.programs import APPROXIMATELY, Solver, infeasible, solve
 from causalhd.estimators.balancing.reporting import with_diagnostics
 from causalhd.estimators.balancing.room import check_room, refuse_exact_fit
 from causalhd.inference import Estimate
@@ -72,7 +72,9 @@ def cbps(
     arms, augment = Arms.of(design, estimand), moments == "over" if augment is None else augment
     top_up = wants_top_up(top_up, augment, "augment=True")
     if moments == "over" and solver == "cvxpy":
-        raise CausalError("moments='over' is not a convex program, so it does not take solver='cvxpy'.")
+        raise CausalError(
+            "moments='over' is not a convex program, so it does not take solver='cvxpy'.", {"solver": None}
+        )
     notes = check_room(design, arms)
     fit = _exact(design, arms, solver) if moments == "exact" else _over(design, arms)
     refuse_exact_fit(design, fit)
@@ -93,7 +95,7 @@ def _exact(design: Design, arms: Arms, solver: Solver) -> Estimate:
             subject = f"{arm_name(design, 1 - arms.target)} with the other"
             share = np.mean(design.weights * loss.target)
         in_sds = Balancing(loss.distance, loss.own / share, loss.target / share)
-        raise infeasible(design, in_sds, error, subject, other_methods(arms)) from None
+        raise infeasible(design, in_sds, error, subject, APPROXIMATELY) from None
     index = solution.intercept + design.x @ solution.coef
     _, score, curvature = loss.at(index)
     fitted = FittedIndex.of(design.x, design.weights, score, np.maximum(curvature, 1e-12 * np.abs(loss.own)))

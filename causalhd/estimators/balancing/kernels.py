@@ -68,7 +68,8 @@ def projection(x: Array, shares: Array) -> Kernel:
     if len(x) > MOST_PROJECTED:
         raise CausalError(
             f"kernel='projection' takes time in the cube of the rows, and is for at most {MOST_PROJECTED:,}, "
-            f"not {len(x):,}. Use kernel='exponential'."
+            f"not {len(x):,}. Use kernel='exponential'.",
+            {"kernel": "exponential"},
         )
     squares = cdist(x, x, "sqeuclidean")
     same = squares == 0

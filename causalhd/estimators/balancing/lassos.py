@@ -78,7 +78,8 @@ class Tuned:
         if not np.isfinite(starts).all():
             raise CausalError(
                 "An arm's events all lie in one row or cluster, so no penalty can be cross-validated. "
-                "Use family='gaussian', or give outcome_penalty=."
+                "Use a linear outcome model, or give outcome_penalty=.",
+                {"family": "gaussian"},
             )
         null = problem_for(sample, self.loss)
         minimise(null, Penalty(np.where(kept & (sample.sd > 0), 0, np.inf)))

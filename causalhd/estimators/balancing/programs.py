@@ -27,6 +27,7 @@ from causalhd.solvers.sample import Sample
 Solver = Literal["dual", "cvxpy"]
 UserConstraints = Callable[[Any, pd.DataFrame], Any]
 TOLERANCES = (0.02, 0.05, 0.1, 0.2, 0.4)
+APPROXIMATELY = "Use a method that balances approximately, or fewer controls."  # where exact balance fails
 _DIAGNOSED = 300_000  # cells of the linear program behind an error message
 
 
@@ -81,7 +82,7 @@ def nearly_exact(
     except Unbounded as error:
         coef = np.zeros(design.p)
         coef[columns] = 1 if error.coef is None else error.coef[sample.p - len(columns) :]
-        remedy = "Use method='arb', another estimand=, or trim=."
+        remedy = "Use a method that allows more imbalance."
         raise infeasible(design, loss, Unbounded(coef), subject, remedy, TOLERANCES[-1]) from None
     note = f"Balancing {subject} exactly on the selected controls is not feasible, so the tolerance is {level:g}."
     return solution, [note] * bool(level)
@@ -111,7 +112,7 @@ class ArmProgram:
         if constraints is not None and not callable(constraints):
             raise CausalError("constraints= must be a function, as in lambda w, x: [w <= 0.01, w @ x['age'] == 0].")
         if constraints is not None and solver == "dual":
-            raise CausalError("constraints= needs solver='cvxpy'. Leave solver= out.")
+            raise CausalError("constraints= needs solver='cvxpy'. Leave solver= out.", {"solver": None})
         shares, member = whole_sample(design).shares, (arms.arm == arm) & usable
         loss = Balancing(distance, member / (shares @ member), arms.target_shares / shares)
         return cls(design, arm, loss, solver, constraints and _on_rows(constraints, design, arms, loss.rows))
@@ -164,13 +165,17 @@ def infeasible(
     least, blame = smallest_tolerance(sample, loss, suspects, extra)
     within = "" if np.isinf(tolerance) else f" to within {tolerance:g} standard deviations" if tolerance else " exactly"
     found = f"No weights balance {subject}{within}" + " under constraints=" * bool(extra)
+    remedies: list[dict[str, object]] = [{"constraints": None}, {"tolerance": None}, {"propensity_penalty": None}]
+    remedies.append({"method": "arb"})  # the nearest relative, and its program is always feasible
     if least <= tolerance + 1e-7:
         worst = listing(design.names[j] for j in suspects[:5])
-        return ConvergenceError(f"{found} that the solver could find; the hardest controls are {worst}. {remedy}")
+        return ConvergenceError(
+            f"{found} that the solver could find; the hardest controls are {worst}. {remedy}", *remedies
+        )
     worst = listing(design.names[suspects[j]] for j in np.argsort(-blame)[:5] if blame[j] > 1e-4 * blame.max())
     smallest = f"at least {least:.3g}" if len(suspects) < design.p else f"{_rounded_up(least):g}"
     cause = f"{found}, above all on {worst}. {_outside(design, loss)}"
-    return CausalError(f"{cause}The smallest feasible tolerance is {smallest}. {remedy}")
+    return CausalError(f"{cause}The smallest feasible tolerance is {smallest}. {remedy}", *remedies)
 
 
 def _rounded_up(value: float) -> float:
@@ -185,9 +190,3 @@ def _outside(design: Design, loss: Balancing) -> str:
     gaps = design.x[loss.rows] - np.average(design.x, axis=0, weights=design.weights * loss.target)
     beyond = np.flatnonzero((gaps.min(axis=0) > 1e-9) | (gaps.max(axis=0) < -1e-9))
     return f"The target's mean of {listing(design.named(beyond))} is outside the arm's range. " * bool(len(beyond))
-
-
-def other_methods(arms: Arms) -> str:
-    """The remedy where exact balance fails."""
-    estimand = ", estimand='att' or 'atc'" * (arms.target is None)
-    return f"Use method='sbw' or 'arb', which balance approximately{estimand}, or fewer controls."

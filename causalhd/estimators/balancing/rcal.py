@@ -102,7 +102,7 @@ def _odds(design: Design, arms: Arms, tuning: Penalties, solver: Solver) -> tupl
             levels[k] = tuning.propensity_penalty or model.best_level(tuning)
             solution = solve(sample, loss, model.penalty(sample, levels[k]), solver)
         except Unbounded as error:
-            remedy = "Use a larger propensity_penalty=, fewer keep= terms, or method='arb'."
+            remedy = "Use a larger propensity_penalty=, fewer keep= terms, or another method."
             subject = f"{arm_name(design, k)} with the other"
             raise infeasible(design, loss, error, subject, remedy, levels.get(k, np.inf)) from None
         odds[loss.rows], selected[k] = np.maximum(solution.weights, 1e-300), design.named(solution.coef.nonzero()[0])

@@ -22,7 +22,9 @@ def check_room(design: Design, arms: Arms) -> list[str]:
         parameters = Projection(design.x, design.weights).rank
     found = f"There are {parameters:,} parameters for the {rows:,} rows of {arm_name(design, arm)}"
     if parameters > rows / 2:
-        raise CausalError(f"{found}; half is the most. Use 'arb', 'sbw', 'hdcbps' or 'rcal', or fewer controls.")
+        raise CausalError(
+            f"{found}; half is the most. Use a method for many controls, or fewer controls.", {"method": "arb"}
+        )
     return [f"{found}. With so many, method='arb' usually gives a much shorter interval."]
 
 

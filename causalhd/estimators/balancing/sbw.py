@@ -112,7 +112,7 @@ def _first_feasible(program: ArmProgram, grid: Sequence[float]) -> tuple[Solutio
 
 def _remedy(program: ArmProgram) -> str:
     kept = " Controls in keep= are balanced exactly, which may be too much to ask." * bool(program.design.kept.any())
-    return f"Use a larger tolerance=, method='arb', or another estimand=.{kept}"
+    return f"Use a larger tolerance=, or a method that needs none.{kept}"
 
 
 def _automatic(program: ArmProgram, grid: Sequence[float]) -> tuple[Solution, float]:

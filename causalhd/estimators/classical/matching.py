@@ -91,7 +91,10 @@ def matching(
     require_count("neighbors", neighbors)
     by_residuals = bias_correction and variance_neighbors is None
     if variance == "jackknife" and not by_residuals:
-        raise CausalError("variance='jackknife' needs bias_correction, and takes no variance_neighbors=. Leave it out.")
+        raise CausalError(
+            "variance='jackknife' needs bias_correction, and takes no variance_neighbors=. Leave it out.",
+            {"variance": None},
+        )
     variance = variance or ("jackknife" if by_residuals else "population")
     variance_neighbors = 4 if variance_neighbors is None else variance_neighbors
     require_count("variance_neighbors", variance_neighbors)

@@ -26,10 +26,12 @@ def smallest_arm(design: Design, rows: Array, where: str = "") -> int:
         if len(own) < LEAST_ARM:
             raise CausalError(
                 f"Kernel regression needs {LEAST_ARM} rows in each arm, and {arm_name(design, arm)} has "
-                f"{counted(len(own), 'row')}{where}. Use {'folds=1' if where else 'lasso_aipw or regression'}."
+                f"{counted(len(own), 'row')}{where}. Use {'fewer folds=' if where else 'another method'}."
             )
         if design.clusters is not None and np.ptp(design.clusters[own]) == 0:
-            raise CausalError(f"One cluster holds all of {arm_name(design, arm)}{where}. Use folds=1.")
+            raise CausalError(
+                f"One cluster holds all of {arm_name(design, arm)}{where}. Use fewer folds=.", {"folds": None}
+            )
     return int(np.bincount(design.treatment.arm[rows]).min())
 
 
@@ -42,13 +44,14 @@ def require_few_columns(design: Design, columns: Array, rows: Array, what: str, 
     ):
         raise CausalError(
             f"{len(columns):,} {what} are too many for the {smallest:,} rows of the smaller arm, "
-            f"which can fit directions in {most:,}. {remedy}"
+            f"which can fit directions in {most:,}. {remedy}",
+            {"method": "sparse_sdr"},
         )
 
 
 def all_columns(design: Design, rows: Array) -> tuple[Array, Array]:
     columns = np.arange(design.p)
-    require_few_columns(design, columns, rows, "controls", "Use method='sparse_sdr', which selects among them.")
+    require_few_columns(design, columns, rows, "controls", "Use a method that selects among them.")
     return columns, columns
 
 

@@ -42,7 +42,7 @@ def imputed_means(
     failed = draws - len(found)
     note = f"{counted(failed, 'bootstrap sample')} of {draws:,} left an arm with too few clusters to smooth in."
     if failed > _MOST_FAILED * draws:
-        raise CausalError(f"{note} Use estimator='augmented'.")
+        raise CausalError(f"{note} The augmented estimator needs no bootstrap.", {"estimator": None, "draws": None})
     means = fitted.centre + fitted.scale * _means(rows, curves, arms.target)
     notes = [_CAUTION, *[note] * bool(failed)]
     estimate = Estimate(means, covariance=np.cov(found.T), draws=found, notes=notes, facts={"Std. errors": "bootstrap"})

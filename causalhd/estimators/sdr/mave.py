@@ -33,10 +33,14 @@ class Tuning:
                 if value > MOST_INDICES:
                     raise CausalError(
                         f"{option}= is at most {MOST_INDICES}, as a kernel regression on more indices finds no "
-                        "neighbours. Lower it, or use 'auto'."
+                        "neighbours. Lower it, or leave it out.",
+                        {option: MOST_INDICES},
+                        {option: None},
                     )
         if self.dim is not None and self.max_dim is not None and self.dim > self.max_dim:
-            raise CausalError(f"dim={self.dim} is above max_dim={self.max_dim}. Leave one of them out.")
+            raise CausalError(
+                f"dim={self.dim} is above max_dim={self.max_dim}. Leave one of them out.", {"max_dim": None}
+            )
         if self.bandwidth is not None:
             require_between("bandwidth", self.bandwidth, 1e-3, 1e6)
 

@@ -158,8 +158,12 @@ def _check(
         if value is not None:
             require_between(option, value, 0, 1 if option == "mu" else np.inf)
     if direction == "jm" and nodewise_penalty is not None:
-        raise CausalError("direction='jm' is tuned by mu=. Leave nodewise_penalty= out.")
+        raise CausalError("direction='jm' is tuned by mu=. Leave nodewise_penalty= out.", {"nodewise_penalty": None})
     if direction != "jm" and (mu is not None or not normalize):
-        raise CausalError("mu= and normalize= belong to direction='jm'. Set that, or leave them out.")
+        raise CausalError(
+            "mu= and normalize= belong to direction='jm'. Set that, or leave them out.",
+            {"direction": "jm"},
+            {"mu": None, "normalize": None},
+        )
     if variance == "homoskedastic" and design.clusters is not None:
-        raise CausalError("variance='homoskedastic' assumes independent rows. Leave it out, or cluster=.")
+        raise CausalError("variance='homoskedastic' assumes independent rows. Leave it out.")

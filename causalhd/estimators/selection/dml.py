@@ -70,7 +70,9 @@ def dml(
     rule = linear_rule(design, PlugIn.c if c is None else c)
     given = {"outcome_learner": outcome_learner, "propensity_learner": propensity_learner}
     if None not in given.values() and not (isinstance(learner, str) and learner == "lasso"):
-        raise CausalError("outcome_learner= and propensity_learner= leave nothing for learner=. Leave it out.")
+        raise CausalError(
+            "outcome_learner= and propensity_learner= leave nothing for learner=. Leave it out.", {"learner": None}
+        )
     if propensity_learner is not None and design.propensity is not None and design.instrument is None:
         raise CausalError("With propensity= there is nothing for propensity_learner= to learn. Leave one out.")
     choices = [("learner", learner) if choice is None else (option, choice) for option, choice in given.items()]
@@ -107,5 +109,6 @@ def _refuse_unused(design: Design, linear: bool, learners: list[Learner], c: flo
     if design.absorbed.rank and any(isinstance(learner, Flexible) for learner in learners):
         raise CausalError(
             "absorb= removes group means from each control, which is right only for a linear learner. "
-            "Use learner='lasso' or 'cv_lasso', with any powers and products in the formula."
+            "Use learner='lasso' or 'cv_lasso', with any powers and products in the formula.",
+            dict.fromkeys(("learner", "outcome_learner", "propensity_learner")),
         )

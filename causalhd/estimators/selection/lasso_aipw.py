@@ -93,8 +93,7 @@ def _refuse_unused(estimand: str, **options: object) -> None:
         if options[option] is not None:
             raise CausalError(
                 f"{option}= does not apply to the estimand {estimand!r}. Leave it out, or set estimand=.",
-                {"estimand": "qte"},
-                {"estimand": "lqte"},
+                *({"estimand": name} for name in ("qte", "lqte") if option != "family"),
                 {option: None},
             )
 

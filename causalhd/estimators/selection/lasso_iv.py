@@ -119,6 +119,7 @@ def _first_stage(design: Design, rule: PlugIn, kept: Array) -> tuple[Fit, Array]
     if len(chosen) == 0:
         raise CausalError(
             f"The lasso selected none of {counted(z.shape[1], 'instrument')}: each is too weak a predictor of "
-            f"{design.treatment.name!r}. select='controls' keeps them all, with an interval that allows for that."
+            f"{design.treatment.name!r}. Keep them all, with an interval that allows for that.",
+            {"select": "controls", "instrument_c": None},
         )
     return fit, chosen

@@ -30,7 +30,8 @@ def quantile_effects(design: Design, effects: EventEffects, quantiles: Any, grid
     if (values := min(len(np.unique(own)) for own in outcomes)) < 2 or len(np.unique(design.y)) < LEAST_VALUES:
         raise CausalError(
             f"Quantile effects need {LEAST_VALUES} distinct values of {design.outcome!r}, and one arm has {values}. "
-            f"Compare the shares below a value instead, with the outcome I({design.outcome} <= value)."
+            f"Compare means instead, or the shares below a value.",
+            *_averages(design),
         )
     facts = _first_stage(effects, design, sampling) if design.instrument else {}
     if grid is None:
@@ -76,13 +77,19 @@ def _numbers(option: str, given: Any, low: float, high: float) -> Array:
     return numbers
 
 
+def _averages(design: Design) -> list[dict[str, object]]:
+    """The remedy where no quantile has an interval."""
+    return [{"estimand": "late" if design.instrument else "ate", "quantiles": None, "grid": None}]
+
+
 def _first_stage(effects: EventEffects, design: Design, sampling: Sampling) -> dict[str, str]:
     take_up = effects([design.d])
     strength = take_up.params[0] ** 2 / max(covariance_of(take_up, sampling)[0, 0], 1e-12)
     if strength < WEAK_F:
         raise CausalError(
             f"The instrument {design.assignment.name!r} is weak (first-stage F = {strength:.1f}), so the compliers' "
-            "quantiles have no reliable interval. estimand='late' has one that allows for it."
+            "quantiles have no reliable interval. Their average effect has one that allows for it.",
+            *_averages(design),
         )
     return {"First-stage F": f"{strength:,.1f}"}
 
@@ -115,5 +122,5 @@ def _sound_levels(
         if at.any()
     ]
     if notes and (asked or not sound.any()):
-        raise CausalError(f"{' '.join(notes)} Choose other quantiles=.")
+        raise CausalError(f"{' '.join(notes)} Choose other quantiles=.", {"quantiles": None}, *_averages(design))
     return sound, notes
