@@ -27,7 +27,7 @@ T = TypeVar("T")
 
 def _implied_by(options: Mapping[str, Any]) -> str | None:
     """A running variable can only mean a cutoff, and units with periods a panel."""
-    return "rd" if "running" in options else "did" if "unit" in options or "time" in options else None
+    return "rd" if "running" in options else "did" if options.keys() & {"unit", "time"} else None
 
 
 @dataclass(frozen=True)
@@ -92,9 +92,10 @@ class Call:
         """With `auto`, a panel that has one treated unit needs a method for that."""
         if not self.implied or self.method.name != "did" or design.treatment.kind != "binary":
             return self
-        if design.per_row["unit"][design.d == 1].nunique() > 1:
+        if "unit" not in design.per_row or design.per_row["unit"][design.d == 1].nunique() > 1:
             return self
         method = find_method("fspda")
+        method.require_features(["weights"] if "weights" in design.sources else [])
         return replace(self, method=method, options=method.settings(self.chosen, self.published))
 
     def _avoiding_holes(self, step: Callable[[Design, Trimming], T], design: Design, table: Table | None) -> T:

@@ -5,6 +5,7 @@ from collections.abc import Sequence
 import numpy as np
 import pandas as pd
 
+from causalhd.design.cohort_column import treated_by_cohort
 from causalhd.design.request import Request
 from causalhd.design.table import Table
 from causalhd.design.treatment import code_treatment
@@ -15,7 +16,9 @@ def recorded_treatment(request: Request, table: Table, terms: Sequence[Term]) ->
     """The "unit", "time" and "d" of every row that has all three. None unless the data are a panel."""
     if not {"unit", "time"} <= request.per_row.keys():
         return None
-    columns = {name: table.column(name) for name in variables_of(terms)}
+    columns = treated_by_cohort(terms, request.per_row, table) or {
+        name: table.column(name) for name in variables_of(terms)
+    }
     given = {option: request.per_row.get(option) for option in ("unit", "time")}
     keys = {k: (table.raw(v) if isinstance(v, str) else table.aligned(v, k)).array for k, v in given.items()}
     rows = np.flatnonzero(~np.any([pd.isna(values) for values in (*columns.values(), *keys.values())], axis=0))

@@ -12,6 +12,7 @@ from causalhd.arrays import Array
 from causalhd.design import text
 from causalhd.design.absorb import Slope, without_singletons
 from causalhd.design.absorbed_terms import AbsorbedTerms
+from causalhd.design.cohort_column import cohort_notes, treated_by_cohort
 from causalhd.design.known_propensity import named_chances
 from causalhd.design.rows import arms_after_drops, complete_rows, gaps_in, gaps_left, positive_weights
 from causalhd.design.sampling import Sampling, Scheme
@@ -92,7 +93,9 @@ def select(request: Request, table: Table, excluded: Array | None = None) -> Sel
     essential = variables_of([roles.outcome, *roles.treatments, *roles.instruments])
     require_size(len(table.raw(essential[0])), len(roles.controls))
     assert table.index is not None
-    columns = {name: table.column(name) for name in essential + variables_of(roles.controls)}
+    by_cohort = treated_by_cohort(roles.treatments, request.per_row, table)
+    names = essential + variables_of(roles.controls)
+    columns = {name: by_cohort[name] if name in by_cohort else table.column(name) for name in names}
 
     chances = named_chances(request.propensity)
     numbers = {k: as_column(table.raw(sources[k]), sources[k]) for k in ("weights", *chances) if k in sources}
@@ -109,7 +112,7 @@ def select(request: Request, table: Table, excluded: Array | None = None) -> Sel
     wanted = np.ones(len(table.index), dtype=bool)
     if len(wanted) == 0:
         raise CausalError("The data have no rows.")
-    notes = []
+    notes = cohort_notes(by_cohort)
     if request.weights is not None:
         wanted = positive_weights(request.weights, numbers["weights"])
         if not wanted.all():

@@ -22,7 +22,8 @@ class Panel:
     units: pd.Index
     periods: pd.Index
     unit_of: Array  # each row of the design
-    rows: Array  # the design's row, or -1 in a hole
+    period_of: Array
+    rows: Array  # the design's row (of a group, any one), or -1 in a hole
     y: Array  # NaN in a hole
     first_treated: Array  # each unit's first period seen treated; the number of periods if there is none
     last_untreated: Array  # -1 if there is none
@@ -69,8 +70,12 @@ def require_column(design: Design, option: str, value: object) -> str:
     return design.sources.get(option, option)
 
 
-def read_panel(design: Design, unit: pd.Series, time: pd.Series) -> Panel:
-    unit_name, time_name = require_column(design, "unit", unit), require_column(design, "time", time)
+def read_panel(design: Design, unit: pd.Series, time: pd.Series, *, grouped: bool = False) -> Panel:
+    """If `grouped`, the units are groups, with any number of rows in a period."""
+    unit_name, time_name = (
+        require_column(design, "group" if grouped else "unit", unit),
+        require_column(design, "time", time),
+    )
     if design.treatment.treated is None:
         raise CausalError(
             f"Say which level of {design.treatment.name!r} means 'treated in this period', as in "
@@ -86,8 +91,8 @@ def read_panel(design: Design, unit: pd.Series, time: pd.Series) -> Panel:
         refuse_two_spellings(unit_name, pd.Categorical(units.to_numpy()))
     if len(units) == design.n:
         raise CausalError(
-            f"No {unit_name} is seen twice, so these are repeated cross-sections and not a panel. Average the "
-            "rows of each group and period, and name the group as unit=."
+            f"No {unit_name} is seen twice, so these are repeated cross-sections and not a panel. Name the "
+            "column of the groups that are treated together, such as states, as group= in place of unit=."
         )
     if len(periods) * len(units) > max(10**7, MOST_SPARSE * design.n):
         raise CausalError(
@@ -109,18 +114,28 @@ def read_panel(design: Design, unit: pd.Series, time: pd.Series) -> Panel:
         units.rename(unit_name),
         periods,
         codes,
+        ranks,
         rows,
         np.where(seen, design.y[rows], np.nan),
         np.where(treated.any(axis=0), treated.argmax(axis=0), len(periods)),
         np.where(untreated.any(axis=0), len(periods) - 1 - untreated[::-1].argmax(axis=0), -1),
         ([uneven] if unevenly_spaced(periods) else []) + _wholly_missing(design, units, periods[~seen.any(axis=1)]),
     )
-    if np.count_nonzero(seen) < design.n:
+    if grouped and len(mixed := np.flatnonzero(design.d[rows[ranks, codes]] != design.d)):
+        cells = codes * len(periods) + ranks
+        row = first_in_data(design, np.flatnonzero(np.isin(cells, cells[mixed])))
+        raise CausalError(
+            f"{panel.unit(codes[row])} has both treated and untreated rows in {time_name} {panel.period(ranks[row])}. "
+            "A group is treated as a whole: use finer groups, or longer periods."
+        )
+    if not grouped and np.count_nonzero(seen) < design.n:
         cells = codes * len(periods) + ranks
         row = first_in_data(design, np.flatnonzero(np.bincount(cells)[cells] > 1))
         raise CausalError(
             f"{panel.unit(codes[row])} has more than one row for {time_name} {panel.period(ranks[row])}. "
-            "A panel has one row for each unit and period: drop or average the duplicates."
+            "A panel has one row for each unit and period: drop or average the duplicates. If the rows are "
+            "different people, these are repeated cross-sections.",
+            {"unit": None, "group": unit_name},
         )
     if (panel.last_untreated > panel.first_treated).any():
         late = np.flatnonzero(np.isin(codes, np.flatnonzero(panel.last_untreated > panel.first_treated)))

@@ -161,6 +161,7 @@ def _group_time(record: Record) -> None:
     sizes = [np.maximum(group.sum(axis=1, keepdims=True), 1) for group in (treated, compared)]
     weights = treated / sizes[0] - compared / sizes[1]
     carriers = {"weights": weights, "members": treated, "controls": np.empty((treated.shape[1], 0))}
+    carriers["wave"] = np.zeros(treated.shape[1], dtype=np.intp)
     is_needed = cells.pop("small_sample") and np.min(sizes) < 5
     cells["carriers"] = Record("did_carriers", carriers) if is_needed else None
     cells["latest_seen"] = np.arange(len(cells["periods"]))

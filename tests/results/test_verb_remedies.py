@@ -35,7 +35,9 @@ def test_another_verb_answers(formula, method, verb, gives):
 
 
 def test_the_event_study_stands_in_for_a_pre_trend_test():
-    result = chd.fit("l_homicide ~ law", chd.datasets.load("castle"), "did", unit="sid", time="year")
+    result = chd.fit(
+        "l_homicide ~ law", chd.datasets.load("castle").query("year in (2005, 2006)"), "did", unit="sid", time="year"
+    )
     assert follow_verb(result, lambda r: r.pretrend_test()).title == "Event study"
 
 

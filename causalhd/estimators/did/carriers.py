@@ -24,6 +24,7 @@ _ENOUGH_DF = 20  # from which CR2 moves an error by unit by under 3%, so that it
 class Carriers:
     weights: Array  # cells x units: each cell is about `weights @ changes`
     members: Array  # cells x units: those of the cell's cohort
+    wave: Array  # units that are seen in different periods have different means
     controls: Array  # units x the controls of an outcome regression whose residuals are not held out
 
     def corrections(
@@ -53,7 +54,11 @@ class Carriers:
         size = np.abs(treated) + np.abs(compared)
         residuals = np.sign(treated + compared) * influence / (n * np.where(size > 0, size, np.inf))
         treated, compared = np.pad(treated, (0, len(twice))), np.append(compared * (treated == 0), compared[twice])
-        fits = [mean_fit(treated), Projection(self.controls[unit], np.abs(compared))]
+        wave = self.wave[unit]
+        fits = [mean_fit(treated * (wave == t)) for t in np.unique(wave[treated != 0])]
+        fits += [
+            Projection(self.controls[unit], np.abs(compared) * (wave == t)) for t in np.unique(wave[compared != 0])
+        ]
         behind = Residuals((treated + compared)[:, None], fits, None if clusters is None else residuals[unit])
         score = Estimate(np.zeros(1), np.pad(influence, (0, len(twice))), residuals=behind)
         score = corrected(score, Sampling.of(len(unit), unit if clusters is None else clusters[unit]))

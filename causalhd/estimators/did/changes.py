@@ -43,7 +43,7 @@ class Changes:
 
     def effect(self, y: Array, fitted: dict[int, Array], weights: Array, chance: Array) -> Estimate:
         if self.sensitivity and 1 not in fitted:
-            fitted = fitted | {1: Projection(self.x, 1.0 * self.arms.arm).fitted(y)}
+            fitted = fitted | {1: Projection(self.x, self.arms.target_shares).fitted(y)}
         outcomes = OutcomeModels(y, fitted)
         return Nuisances(
             self.arms, outcomes, weights, chance if self.sensitivity else None, 1 - MOST_PROPENSITY
@@ -62,7 +62,7 @@ Estimator = Callable[[Changes], list[Estimate]]
 
 def unadjusted(changes: Changes) -> list[Estimate]:
     arms = changes.arms
-    weights, chance = arms.normalised(arms.weights), np.full(len(arms.arm), arms.arm.mean())
+    weights, chance = arms.normalised(arms.weights), np.full(len(arms.arm), np.average(arms.arm, weights=arms.weights))
     means = changes.y @ (weights * (arms.arm == 0))
     return [changes.effect(y, {0: np.full(len(y), mean)}, weights, chance) for y, mean in zip(changes.y, means)]
 
@@ -70,7 +70,7 @@ def unadjusted(changes: Changes) -> list[Estimate]:
 def parametric(changes: Changes) -> list[Estimate]:
     """Sant'Anna and Zhao (2020): a logit and least squares, with both fits counted in the error."""
     arms, d = changes.arms, 1.0 * changes.arms.arm
-    outcome = _outcome_model(changes, 1 - d)
+    outcome = _outcome_model(changes, arms.weights * (1 - d))
     index = _propensity_index(changes, Logistic(d))
     chance = expit(index)
     _require_overlap(changes, chance)
@@ -80,7 +80,7 @@ def parametric(changes: Changes) -> list[Estimate]:
             f"For {changes.name}, {counted(int(trimmed.sum()), 'comparison unit')} with a propensity of "
             f"{MOST_PROPENSITY} or more got no weight."
         )
-    weights = arms.normalised(np.where(d == 1, 1, np.exp(np.minimum(index, 700)) * ~trimmed))
+    weights = arms.normalised(arms.weights * np.where(d == 1, 1, np.exp(np.minimum(index, 700)) * ~trimmed))
     own, logit = weights * (1 - d), FittedIndex.of_logit(changes.x, arms.weights, d, chance)
     stacked = outcome.exact_weights(own, arms.target_shares)
     effects = []
@@ -115,7 +115,7 @@ def calibrated(changes: Changes) -> list[Estimate]:
     """Their improved estimator: the odds balance the controls exactly, so neither fit adds to the error."""
     arms, d = changes.arms, 1.0 * changes.arms.arm
     index = _propensity_index(changes, Calibrated(d))
-    weights = arms.normalised(np.exp(index * (1 - d)))
+    weights = arms.normalised(arms.weights * np.exp(index * (1 - d)))
     outcome = _outcome_model(changes, weights * (1 - d))
     return [changes.effect(y, {0: outcome.fitted(y)}, weights, expit(index)) for y in changes.y]
 
@@ -136,7 +136,7 @@ class CrossFitted:
         outcomes = [by_arm(arms, "outcome", y, self.outcome_learner, False, modelled) for y in changes.y]
         models = ArmModels(arms, outcomes, membership(arms, "propensity", self.propensity_learner))
         partitions = [np.unique(folds[changes.units], return_inverse=True)[1] for folds in self.partitions]
-        sample = Sample(changes.x, None, None if self.clusters is None else self.clusters[changes.units])
+        sample = Sample(changes.x, arms.weights, None if self.clusters is None else self.clusters[changes.units])
         repeats, bounded = [], np.zeros(len(arms.arm), dtype=bool)
         for predictions in cross_fit(sample, partitions, Separately(models.nuisances), self.seed):
             fitted, chance = models.unpack(predictions)
@@ -153,7 +153,7 @@ class CrossFitted:
 
 def _propensity_index(changes: Changes, loss: Loss) -> Array:
     whitened = Projection(changes.x, changes.arms.weights)
-    problem = Newton(Sample(whitened.basis[:, 1:]), loss)
+    problem = Newton(Sample(whitened.basis[:, 1:], changes.arms.weights), loss)
     try:
         minimise(problem, Penalty(np.zeros(whitened.rank - 1)))
     except Unbounded:

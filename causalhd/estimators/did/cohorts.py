@@ -29,12 +29,6 @@ class Contrast:
     treated: Array  # a mask over `units`
     cells: list[Cell] = field(default_factory=list)
 
-    @property
-    def sizes(self) -> tuple[int, int]:
-        """Comparison and treated units."""
-        count = int(np.count_nonzero(self.treated))
-        return len(self.units) - count, count
-
 
 @dataclass(frozen=True, eq=False)
 class CellPlan:
@@ -65,7 +59,7 @@ def plan_cells(panel: Panel, anticipation: int, never_only: bool, varying_base: 
             if key not in contrasts:
                 units = np.flatnonzero(inside)
                 contrast = Contrast(units, member[units])
-                if not min(contrast.sizes):
+                if contrast.treated.all() or not contrast.treated.any():
                     empty.append(f"cohort {panel.period(g)} in {panel.period(t)}")
                     continue
                 contrasts[key] = contrast
@@ -85,7 +79,7 @@ def plan_cells(panel: Panel, anticipation: int, never_only: bool, varying_base: 
     for contrast in contrasts.values():
         used[contrast.units] = True
     found = list(contrasts.values())
-    notes += _lost_units(panel, used, found) + _unseen_starts(panel, cohort) + _small_cohorts(panel, cohort)
+    notes += _lost_units(panel, used, found) + _unseen_starts(panel, cohort)
     return CellPlan(cohort, used, found, notes)
 
 
@@ -120,7 +114,8 @@ def _unseen_starts(panel: Panel, cohort: Array) -> list[str]:
     ]
 
 
-def _small_cohorts(panel: Panel, cohort: Array) -> list[str]:
+def small_cohorts(panel: Panel, cohort: Array) -> list[str]:
+    """`cohort` is that of each independent unit."""
     starts, sizes = np.unique(cohort[cohort >= 0], return_counts=True)
     small = listing(map(panel.period, starts[sizes < SMALL_COHORT]))
     note = f"These cohorts have fewer than {SMALL_COHORT} units: {small}. Little is known of their own noise."

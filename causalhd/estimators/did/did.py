@@ -1,4 +1,4 @@
-"""Doubly robust difference in differences, for two periods or staggered adoption."""
+"""Doubly robust difference in differences, for two periods or staggered adoption, on panels or cross-sections."""
 
 from typing import Any, Literal
 
@@ -8,14 +8,14 @@ import pandas as pd
 from causalhd.arrays import Array
 from causalhd.design import Design
 from causalhd.design.bare_formula import without_controls
-from causalhd.design.sampling import Sampling
 from causalhd.errors import CausalError, require_between, require_count
 from causalhd.estimators.did.aggregation import GroupTime
 from causalhd.estimators.did.carriers import Carriers
 from causalhd.estimators.did.changes import Changes, CrossFitted, Estimator, by_size, calibrated, parametric, unadjusted
-from causalhd.estimators.did.cohorts import CellPlan, Contrast, plan_cells, treated_in
+from causalhd.estimators.did.cohorts import plan_cells, small_cohorts, treated_in
+from causalhd.estimators.did.comparisons import Comparison, Layout, of_cross_sections, of_panel
 from causalhd.estimators.did.nuisances import choose_models, learners_for
-from causalhd.estimators.did.unit_folds import unit_partitions
+from causalhd.estimators.did.unit_folds import row_partitions, unit_partitions
 from causalhd.inference import Estimate
 from causalhd.inference.corrections import NoInterval
 from causalhd.limits import require_memory
@@ -33,9 +33,9 @@ CLIP = 0.01
     "did",
     title="Difference in differences",
     estimands=("att",),
-    supports=("cluster", "keep"),
+    supports=("cluster", "weights", "keep"),
     unconfounded=False,
-    per_row=("unit", "time", "folds"),
+    per_row=("unit", "time", "group", "folds"),
     use_when="A panel in which several units start treatment, at once or in turn, and trends would have been parallel.",
     citation="Callaway and Sant'Anna (2021); Sant'Anna and Zhao (2020); Chang (2020)",
 )
@@ -43,8 +43,10 @@ def did(
     design: Design,
     *,
     seed: int,
-    unit: pd.Series,
     time: pd.Series,
+    unit: pd.Series | None = None,
+    group: pd.Series | None = None,
+    pool_groups: bool = False,
     comparison: Literal["not_yet", "never"] = "not_yet",
     base: Literal["universal", "varying"] = "universal",
     anticipation: int = 0,
@@ -64,6 +66,9 @@ def did(
     Args:
         unit: The column of units.
         time: The column of periods.
+        group: In place of unit=, for repeated cross-sections: the column of groups that are treated as a whole.
+        pool_groups: Pool the rows of each cohort, with errors by row, as is always done if each cohort is one group.
+            Otherwise each group keeps one weight in all periods, and errors are by group.
         comparison: Compare with all units "not_yet" treated, or only with those "never" treated.
         base: Measure the periods before treatment from the last untreated one ("universal"), or each from
             the one before it ("varying").
@@ -82,52 +87,67 @@ def did(
         small_sample: Where few units or clusters carry an effect, correct its error (CR2) and use Student's t.
     """
     require_count("anticipation", anticipation, 0)
-    panel = read_panel(design, unit, time)
-    fixed_controls = not any(len(panel.varies_within_units(column)) for column in design.x.T)
+    if (unit is None) == (group is None):
+        raise CausalError(
+            "did needs unit= for a panel, or group= for repeated cross-sections, and not both.", {"group": None}
+        )
+    if pool_groups and group is None:
+        raise CausalError("pool_groups= is for repeated cross-sections. Leave it out.", {"pool_groups": None})
+    panel = read_panel(design, unit if group is None else group, time, grouped=group is not None)
+    fixed_controls = group is not None or not any(len(panel.varies_within_units(column)) for column in design.x.T)
     plan = plan_cells(panel, anticipation, comparison == "never", base == "varying", fixed_controls)
-    clusters = None if design.clusters is None else panel.per_unit(design, design.clusters, "cluster")
-    _require_two_of_each(design, plan, clusters)
+    if group is None:
+        clusters = None if design.clusters is None else panel.per_unit(design, design.clusters, "cluster")
+        layout = of_panel(design, panel, plan, clusters)
+    else:
+        clusters, layout = design.clusters, of_cross_sections(design, panel, plan, pool_groups)
+    _require_two_of_each(design, layout)
 
     tuning = dict(learner=learner, outcome_learner=outcome_learner, propensity_learner=propensity_learner, clip=clip)
     tuning |= dict(outcome_penalty=outcome_penalty, propensity_penalty=propensity_penalty, folds=folds, repeats=repeats)
-    models = choose_models(design, panel, plan, nuisance, [name for name, value in tuning.items() if value is not None])
+    models = choose_models(
+        design, layout.comparisons, nuisance, [name for name, value in tuning.items() if value is not None]
+    )
     estimator: Estimator = {"none": unadjusted, "calibrated": calibrated, "by size": by_size}.get(models, parametric)
     if models == "crossfit":
         if clip is not None:
             require_between("clip", clip, 0, 0.5)
         estimator = CrossFitted(
             *learners_for(design, tuning),
-            unit_partitions(design, panel, plan, clusters, folds, repeats, seed),
+            unit_partitions(design, panel, plan, clusters, folds, repeats, seed)
+            if group is None
+            else row_partitions(design, panel, plan, folds, repeats, seed),
             clusters,
             clip or CLIP,
             seed,
         )
-    _refuse_regions(design, panel, plan, clusters)
-    cohort, period, effects, weights, notes = _cell_effects(design, panel, plan, estimator)
-    sampling = Sampling.of(int(plan.used.sum()), None if clusters is None else clusters[plan.used], small_sample=False)
-    regressed = design.x[panel.first_rows[plan.used], : 0 if models == "crossfit" else None]
+    _refuse_regions(design, panel, layout, clusters)
+    cohort, period, effects, weights, notes = _cell_effects(design, layout, estimator)
+    sampling, is_regressed = layout.sampling, group is None and models != "crossfit"
+    regressed = design.x[panel.first_rows[plan.used]] if is_regressed else np.empty((len(layout.cohort), 0))
     cells = GroupTime(
         cohort,
         period,
         effects,
-        plan.cohort[plan.used],
+        layout.cohort,
         sampling,
         sampling.df,
         panel.periods,
         anticipation,
         base == "universal",
         panel.latest_seen,
-        Carriers(weights, cohort[:, None] == plan.cohort[plan.used], regressed) if small_sample else None,
+        Carriers(weights, cohort[:, None] == layout.cohort, layout.wave, regressed) if small_sample else None,
     )
     headline = cells.headline().with_errors()
     if np.isnan(headline.covariance).any():  # type: ignore[arg-type]
         raise _no_interval(design, "Much of the effect rests on one treated or comparison")
     df = float(np.ravel(headline.df)[0])
+    by = design.sources.get("cluster", "row" if layout.wave.any() else panel.units.name)
+    noun = "unit" if group is None else "group"
     facts = {
-        "Std. errors": f"by {design.sources.get('cluster', panel.units.name)}"
-        + (f", {round(df, 1):,g} df" if df < np.inf else ""),
-        "Units": f"{len(sampling.weights):,}",
-        "Treated units": f"{len(treated_in(plan.contrasts)):,}",
+        "Std. errors": f"by {by}" + (f", {round(df, 1):,g} df" if df < np.inf else ""),
+        f"{noun.title()}s": f"{plan.used.sum():,}",
+        f"Treated {noun}s": f"{len(treated_in(plan.contrasts)):,}",
         "Cohorts": f"{len(np.unique(cohort[period >= cohort])):,}",
         "Periods": f"{len(panel.periods):,}",
         "Compared with": f"{comparison.replace('_', ' ')} treated",
@@ -140,82 +160,86 @@ def did(
         notes.append("Where a cohort or its comparison is too small for a propensity, least squares alone adjusts.")
     if not fixed_controls:
         notes.append("Controls that change over time are taken from the earlier period of each comparison.")
-    return headline.described(
-        [*plan.notes, *panel.notes, *notes], facts, nuisance=models, n_units=len(sampling.weights), cells=cells
-    )
+    notes = [*plan.notes, *small_cohorts(panel, layout.cohort), *panel.notes, *layout.notes, *notes]
+    return headline.described(notes, facts, nuisance=models, n_units=int(plan.used.sum()), cells=cells)
 
 
-def _require_two_of_each(design: Design, plan: CellPlan, clusters: Array | None) -> None:
+def _require_two_of_each(design: Design, layout: Layout) -> None:
     """The error is estimated from the scatter within each group."""
+    clusters = layout.sampling.clusters
 
     def independent(units: Array) -> int:
-        return len(units) if clusters is None else int(np.count_nonzero(np.bincount(clusters[units])))
+        return int(np.count_nonzero(np.bincount(units if clusters is None else clusters[units])))
 
-    compared = [
-        count
-        for contrast in plan.contrasts
-        for count in [independent(contrast.units[~contrast.treated])]
-        for cell in contrast.cells
-        if cell.period >= cell.cohort
-    ]
-    treated = independent(treated_in(plan.contrasts))
+    counts = [sum(cell.period >= cell.cohort and sign > 0 for cell, _, sign in c.terms) for c in layout.comparisons]
+    after = [comparison for comparison, count in zip(layout.comparisons, counts) if count]
+    treated = independent(np.concatenate([own.units[own.treated] for own in after]))
+    compared = np.repeat([independent(own.units[~own.treated]) for own in after], [k for k in counts if k])
     if min(treated, np.median(compared)) < 2:
         raise _no_interval(design, f"There is only one {'treated' if treated < 2 else 'comparison'}")
 
 
 def _no_interval(design: Design, cause: str) -> NoInterval:
-    what = "unit" if design.clusters is None else f"cluster of {design.sources['cluster']!r}"
+    if "group" in design.per_row:
+        what, remedy = "group", "Add groups. Errors by row leave that noise out, and hold only if there is none"
+    else:
+        what, remedy = "unit", "Add units, or use a method for one treated unit, such as fspda"
+    if design.clusters is not None:
+        what = f"cluster of {design.sources['cluster']!r}"
     return NoInterval(
-        f"{cause} {what}, whose own noise cannot be estimated, so no interval exists. Add units, or use a method for "
-        "one treated unit, such as fspda. The plain sandwich leaves that noise out, and is too short.",
+        f"{cause} {what}, whose own noise cannot be estimated, so no interval exists. {remedy}.",
         {"comparison": None},
-        {"method": "fspda", "cluster": None, **without_controls(design)},
+        {"method": "fspda", "cluster": None, "weights": None, **without_controls(design)},
         {"cluster": None},
-        {"small_sample": False},
+        {"pool_groups": True},
     )
 
 
-def _refuse_regions(design: Design, panel: Panel, plan: CellPlan, clusters: Array | None) -> None:
+def _refuse_regions(design: Design, panel: Panel, layout: Layout, clusters: Array | None) -> None:
     """Treated units need comparison units with like controls."""
-    for contrast in plan.contrasts if design.p else ():
-        cell, units, treated = contrast.cells[0], contrast.units, contrast.treated
-        x = design.x.T.take(panel.rows[min(cell.period, cell.base), units], axis=1).T
+    for own in layout.comparisons if design.p else ():
+        x, target = design.x.T.take(own.rows, axis=1).T, own.weights * own.treated
         search = RegionSearch(
-            design, x, ~treated, treated / treated.sum(), None if clusters is None else clusters[units]
+            design, x, ~own.treated, target / target.sum(), None if clusters is None else clusters[own.members]
         )
         if (region := search.find()) is not None:
-            rows = panel.rows[:, units[region.inside]]
+            rows, noun = own.rows[region.inside], "row"
+            if "unit" in design.per_row:
+                rows, noun = np.flatnonzero(np.isin(panel.unit_of, panel.unit_of[rows])), "unit"
             raise NoCounterparts(
-                f"{lacking(region, search, f'a comparison for cohort {panel.period(cell.cohort)}', 'unit')} "
-                "Leave those units out, or that control.",
+                f"{lacking(region, search, f'a comparison for {own.name}', noun)} "
+                f"Leave those {noun}s out, or that control.",
                 region=region.name,
-                rows=design.rows[rows[rows >= 0]],
+                rows=design.rows[rows],
             )
 
 
 def _cell_effects(
-    design: Design, panel: Panel, plan: CellPlan, estimator: Estimator
+    design: Design, layout: Layout, estimator: Estimator
 ) -> tuple[Array, Array, Estimate, Array, list[str]]:
-    """Each cell's cohort and period, their effects, the weight of each used unit in each, and notes."""
-    cells = sorted((cell.cohort, cell.period) for contrast in plan.contrasts for cell in contrast.cells)
-    slot, position, n = {cell: k for k, cell in enumerate(cells)}, np.cumsum(plan.used) - 1, int(plan.used.sum())
-    require_memory(24 * n * len(cells), f"{len(cells):,} effects of cohorts in periods", "Use fewer, longer periods.")
-    params, (influence, weights), notes = np.empty(len(cells)), np.zeros((2, len(cells), n)), []
+    """Each cell's cohort and period, their effects, the weight of each unit in each, and notes."""
+    comparisons, n = layout.comparisons, len(layout.cohort)
+    cells = sorted({(cell.cohort, cell.period) for own in comparisons for cell, _, _ in own.terms})
+    slot = {cell: k for k, cell in enumerate(cells)}
+    require_memory(32 * n * len(cells), f"{len(cells):,} effects of cohorts in periods", "Use fewer, longer periods.")
+    params, (influence, weights), notes = np.zeros(len(cells)), np.zeros((2, len(cells), n)), []
     # Small fits are mostly Python, which threads cannot share.
-    work = n * max(design.p, 1)
+    work = max(len(own.rows) for own in comparisons) * max(design.p, 1)
     seconds = 1e-7 * work * len(cells) if work > 100_000 else 0
-    shared = design, panel, estimator, len(cells) == 1
-    answers = parallel_map(_contrast_effects, plan.contrasts, *shared, seconds=seconds, label="Cells")
-    for contrast, (effects, remarks) in zip(plan.contrasts, answers):
+    shared = design, estimator, len(cells) == len(comparisons) == 1
+    answers = parallel_map(_compared, comparisons, *shared, seconds=seconds, label="Cells")
+    for own, (effects, remarks) in zip(comparisons, answers):
         notes += remarks
-        units = position[contrast.units]
-        for cell, effect in zip(contrast.cells, effects):
+        for cell, response, sign in own.terms:
+            effect, k = effects[response], slot[cell.cohort, cell.period]
             assert effect.influence is not None and effect.weights is not None
-            weights[slot[cell.cohort, cell.period], units] = np.where(contrast.treated, 1, -1) * effect.weights
-            params[slot[cell.cohort, cell.period]] = effect.params[0]
-            influence[slot[cell.cohort, cell.period], units] = effect.influence[:, 0] * (n / len(units))
+            params[k] += sign * effect.params[0]
+            influence[k] += np.bincount(own.units, effect.influence[:, 0] * (sign * n / len(own.units)), n)
+            # A unit that is in both periods has its weight once.
+            if sign > 0 or layout.wave.any():
+                weights[k] += np.bincount(own.units, np.where(own.treated, sign, -sign) * effect.weights, n)
     cohort, period = np.array(cells).T
-    if not np.abs(influence).max() > 1e-9 * np.nanstd(np.diff(panel.y, axis=0)) + 1e-13 * np.abs(design.y).max():
+    if not np.abs(influence).max() > 1e-9 * max(own.y[0].std() for own in comparisons) + 1e-13 * np.abs(design.y).max():
         raise CausalError(
             f"Nothing in the changes of {design.outcome!r} is left unexplained, so no error can be estimated. "
             "Remove controls that the outcome is computed from."
@@ -223,19 +247,10 @@ def _cell_effects(
     return cohort, period, Estimate(params, influence.T, riesz=effect.riesz), weights, list(dict.fromkeys(notes))[:6]
 
 
-def _contrast_effects(
-    contrast: Contrast, design: Design, panel: Panel, estimator: Estimator, sensitivity: bool
+def _compared(
+    own: Comparison, design: Design, estimator: Estimator, sensitivity: bool
 ) -> tuple[list[Estimate], list[str]]:
-    units, first = contrast.units, contrast.cells[0]
-    rows = panel.rows[min(first.period, first.base), units]
-    changes = Changes(
-        f"cohort {panel.period(first.cohort)}",
-        units,
-        Arms(contrast.treated.astype(np.intp), np.ones(len(units)), target=1),
-        design.x.T.take(rows, axis=1).T,
-        design.names,
-        np.array([panel.y[cell.period, units] - panel.y[cell.base, units] for cell in contrast.cells]),
-        sensitivity,
-        without_controls(design),
-    )
+    arms = Arms(own.treated.astype(np.intp), own.weights / own.weights.mean(), target=1)
+    x = design.x.T.take(own.rows, axis=1).T
+    changes = Changes(own.name, own.members, arms, x, design.names, own.y, sensitivity, without_controls(design))
     return estimator(changes), changes.notes

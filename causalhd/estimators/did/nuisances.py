@@ -6,15 +6,14 @@ from causalhd.design import Design
 from causalhd.design.bare_formula import without_controls
 from causalhd.errors import CausalError, listing, require_between
 from causalhd.estimators.did.changes import UNITS_PER_CONTROL
-from causalhd.estimators.did.cohorts import CellPlan
+from causalhd.estimators.did.comparisons import Comparison
 from causalhd.learners.crossfit import Learner
 from causalhd.learners.named import FixedLasso, find_learner
-from causalhd.panel.panel import Panel
 
 LEAST_CROSS_FITTED = 10
 
 
-def choose_models(design: Design, panel: Panel, plan: CellPlan, nuisance: str, tuned: list[str]) -> str:
+def choose_models(design: Design, comparisons: list[Comparison], nuisance: str, tuned: list[str]) -> str:
     if tuned and (design.p == 0 or nuisance in ("parametric", "calibrated")):
         remedy = "use nuisance='crossfit'" if design.p else "add controls"
         raise CausalError(
@@ -23,7 +22,7 @@ def choose_models(design: Design, panel: Panel, plan: CellPlan, nuisance: str, t
         )
     if design.p == 0:
         return "none"
-    smallest = min(plan.contrasts, key=lambda contrast: min(contrast.sizes))
+    smallest = min(comparisons, key=lambda comparison: min(comparison.sizes))
     size = min(smallest.sizes)
     if nuisance == "auto" and not tuned and size < min(LEAST_CROSS_FITTED, UNITS_PER_CONTROL * design.p):
         return "by size"
@@ -31,7 +30,7 @@ def choose_models(design: Design, panel: Panel, plan: CellPlan, nuisance: str, t
         nuisance = "crossfit" if tuned or UNITS_PER_CONTROL * design.p > size else "parametric"
     if nuisance == "crossfit" and size < LEAST_CROSS_FITTED:
         raise CausalError(
-            f"Cohort {panel.period(smallest.cells[0].cohort)} has a cell with {smallest.sizes[1]:,} treated and "
+            f"A cell of {smallest.name} has {smallest.sizes[1]:,} treated and "
             f"{smallest.sizes[0]:,} comparison units, and cross-fitting needs {LEAST_CROSS_FITTED} of each.",
             {"nuisance": None, **dict.fromkeys(tuned)},
             {"nuisance": None, **dict.fromkeys(tuned), **without_controls(design)},

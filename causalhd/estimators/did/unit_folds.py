@@ -1,5 +1,7 @@
 """Folds of units, drawn so that they depend on the data and not on labels or row order."""
 
+from typing import Any
+
 import numpy as np
 import pandas as pd
 
@@ -28,21 +30,28 @@ def unit_partitions(
 ) -> list[Array]:
     """For each repeat, every unit's fold. Cohorts are dealt evenly, and clusters stay whole."""
     order = np.flatnonzero(plan.used)[np.lexsort(_contents(design, panel, plan, clusters)[:, plan.used])]
-    split: int | Array = FOLDS
-    if isinstance(folds, pd.Series):
-        split, repeats = (
-            panel.per_unit(design, pd.factorize(folds)[0], "folds")[order],
-            1 if repeats is None else repeats,
-        )
-    elif folds is not None:
-        split = folds
-    if repeats is None:
-        repeats = min(1 + round(REPEATED_UNITS / len(order)), MOST_REPEATS)
-    sample = Sample(np.empty((len(order), 0)), None, None if clusters is None else by_first_row(clusters[order]))
-    drawn = partitions(sample, split, repeats, seed, plan.cohort[order])
-    of_units = np.zeros((repeats, len(panel.units)), dtype=np.intp)
+    given = panel.per_unit(design, pd.factorize(folds)[0], "folds")[order] if isinstance(folds, pd.Series) else folds
+    drawn = _dealt(
+        plan.cohort[order], None if clusters is None else by_first_row(clusters[order]), given, repeats, seed
+    )
+    of_units = np.zeros((len(drawn), len(panel.units)), dtype=np.intp)
     of_units[:, order] = drawn
     return list(of_units)
+
+
+def row_partitions(
+    design: Design, panel: Panel, plan: CellPlan, folds: int | pd.Series | None, repeats: int | None, seed: int
+) -> list[Array]:
+    """The same for the rows of repeated cross-sections, with each cohort dealt evenly in each period."""
+    strata = plan.cohort[panel.unit_of] * len(panel.periods) + panel.period_of
+    return _dealt(strata, design.clusters, folds, repeats, seed)
+
+
+def _dealt(strata: Array, clusters: Array | None, folds: Any, repeats: int | None, seed: int) -> list[Array]:
+    if repeats is None:
+        repeats = 1 if np.ndim(folds) else min(1 + round(REPEATED_UNITS / len(strata)), MOST_REPEATS)
+    sample = Sample(np.empty((len(strata), 0)), None, clusters)
+    return partitions(sample, FOLDS if folds is None else folds, repeats, seed, strata)
 
 
 def _contents(design: Design, panel: Panel, plan: CellPlan, clusters: Array | None) -> Array:

@@ -104,6 +104,7 @@ def test_castle():
     assert headline(result.by_group().overall) == pytest.approx((0.10753, 0.03727), abs=1e-5)
     assert headline(castle("l_homicide ~ law", comparison="never")) == pytest.approx((0.11038, 0.03872), abs=1e-5)
     assert headline(castle("l_homicide ~ post")) == pytest.approx((0.0174, 0.0396), abs=1e-4)
+    assert result.pretrend_test().df == 5
     assert 20 < result.df_resid < 40
     assert castle("l_homicide ~ law", small_sample=False).df_resid == np.inf
     assert any("fewer than 5 units: 2005, 2007, 2008, 2009" in note for note in result.notes)
