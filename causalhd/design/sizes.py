@@ -26,18 +26,34 @@ def require_enough(design: Design, group: Array | None = None, where: str = "") 
             )
     if (count := int(rows.sum()) - design.absorbed.rank * (group is None)) < LEAST_ROWS:
         raise CausalError(f"There are {count} usable rows{where}, and an interval needs {LEAST_ROWS}. Add data.")
-    if design.binary_outcome:
-        for name, members in (arms or {f"the sample{where}": rows}).items():
-            events = int(design.events[members].sum())
-            if min(events, members.sum() - events) < LEAST_EVENTS:
-                raise CausalError(
-                    f"The outcome {design.outcome!r} is {design.y.max():g} in {events:,} of the {members.sum():,} rows "
-                    f"of {name}. An interval needs {LEAST_EVENTS} events and {LEAST_EVENTS} non-events there. Add data."
-                )
+    # Inference allows for an arm with few events in the effect itself, but not in a group's or the compliers'.
+    require_events(design, group, where, by_arm=group is not None or design.instrument is not None)
     if group is None:
         require_clusters(design, in_all=FEWEST_CLUSTERS, in_arm=2)
     else:
         require_clusters(design, group, where)
+
+
+def require_events(design: Design, group: Array | None = None, where: str = "", *, by_arm: bool = True) -> None:
+    if not design.binary_outcome:
+        return
+    rows = np.ones(design.n, dtype=bool) if group is None else group
+    arms = _arms(design, rows, where) if by_arm else {}
+    for name, members in (arms or {f"the sample{where}": rows}).items():
+        events = int(design.events[members].sum())
+        if min(events, members.sum() - events) < LEAST_EVENTS:
+            raise CausalError(
+                f"The outcome {design.outcome!r} is {design.y.max():g} in {events:,} of the {members.sum():,} rows "
+                f"of {name}. This interval needs {LEAST_EVENTS} events and {LEAST_EVENTS} non-events there.",
+                {"method": "auto", "published": None, "small_sample": None},
+            )
+
+
+def fewest_events(design: Design) -> int:
+    """Or non-events, in any arm."""
+    arm = design.treatment.arm
+    events = np.bincount(arm, design.events)
+    return int(np.minimum(events, np.bincount(arm) - events).min())
 
 
 def require_clusters(

@@ -67,6 +67,10 @@ def degrees_of_freedom(estimate: Estimate, sampling: Sampling) -> Array:
     return np.broadcast_to(sampling.df if estimate.df is None else estimate.df, estimate.params.shape).astype(float)
 
 
+def tilt_of(estimate: Estimate) -> Array:
+    return np.zeros((len(estimate.params), 2)) if estimate.tilt is None else estimate.tilt
+
+
 def side_by_side(estimates: list[Estimate], sampling: Sampling) -> Estimate:
     """Separate estimates on the same rows as one, each corrected for its own regressions."""
     if len(estimates) == 1:
@@ -80,7 +84,7 @@ def side_by_side(estimates: list[Estimate], sampling: Sampling) -> Estimate:
         joined,
         covariance=sampling.sandwich(joined.inflated),
         df=np.concatenate([degrees_of_freedom(own, sampling) for own in each]) if has_df else None,
-        tilt=np.concatenate([0 * own.params if own.tilt is None else own.tilt for own in each]) if has_tilt else None,
+        tilt=np.vstack([tilt_of(own) for own in each]) if has_tilt else None,
     )
 
 

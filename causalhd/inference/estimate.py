@@ -38,7 +38,7 @@ class Estimate:
             only if `influence` is that of an orthogonal score, since it also enables `group_effects`.
         jackknifed: the influence values come from residuals with their whole cluster left out.
         residuals: the regressions behind the influence values, for those corrections.
-        tilt: how each effect's variance grows with its true value, if the outcome is skewed. Inference sets it.
+        tilt: k x 2, how each variance grows as the truth lies below or above, under skew. Inference sets it.
         inflation: n x k or n x 1, the factors on `influence` in the sandwich. They stay apart, since they would
             exaggerate how groups differ. Inference sets them.
         shift: how far a bias correction moved each effect. Half of it is added to the error.
@@ -108,7 +108,7 @@ class Estimate:
             self,
             df=np.where(used, self.df, np.inf).min(axis=1) if np.ndim(self.df) else self.df,
             residuals=self.residuals and self.residuals.combined(matrix),
-            tilt=None if self.tilt is None else matrix @ self.tilt * (used.sum(axis=1) == 1),
+            tilt=None if self.tilt is None else _tilt_of(matrix, self.tilt),
             params=matrix @ self.params,
             labels=labels,
             influence=None if self.influence is None else self.influence @ matrix.T,
@@ -126,6 +126,12 @@ class Estimate:
             facts=self.facts | (facts or {}),
             details=self.details | details,
         )
+
+
+def _tilt_of(matrix: Array, tilt: Array) -> Array:
+    """A multiple of one effect keeps its tilt, on the other side if it is negative. A mixture has none."""
+    alone = matrix * (np.count_nonzero(matrix, axis=1) == 1)[:, None]
+    return np.maximum(alone, 0) @ tilt + np.maximum(-alone, 0) @ tilt[:, ::-1]
 
 
 def stacked(estimates: list[Estimate]) -> Estimate:

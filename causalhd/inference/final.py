@@ -9,10 +9,11 @@ import numpy as np
 from causalhd.design import Design
 from causalhd.design.absorb import within_reach
 from causalhd.design.bare_formula import without_controls
-from causalhd.design.sizes import require_clusters
+from causalhd.design.sizes import fewest_events, require_clusters, require_events
 from causalhd.errors import CausalError
 from causalhd.inference.corrections import NoInterval, corrected
 from causalhd.inference.estimate import Estimate
+from causalhd.inference.rare_events import FEW_EVENTS, with_rare_events
 from causalhd.inference.residuals import Residuals
 from causalhd.solvers.projection import Projection
 
@@ -35,6 +36,17 @@ def inferred(estimate: Estimate, design: Design, *, unconfounded: bool) -> Estim
         )
     if unconfounded and estimate.covariance is not None and (estimate.df is None or not design.sampling.small_sample):
         require_clusters(design)  # nothing has allowed for their being few
+    if unconfounded and design.binary_outcome and design.treatment.levels and design.instrument is None:
+        return _allowing_for_rare_events(estimate, design)
+    return estimate
+
+
+def _allowing_for_rare_events(estimate: Estimate, design: Design) -> Estimate:
+    if fewest_events(design) >= FEW_EVENTS or estimate.covariance is None:
+        return estimate
+    if design.sampling.small_sample and len(estimate.params) == len(design.treatment.labels):
+        return with_rare_events(estimate, design)
+    require_events(design)
     return estimate
 
 

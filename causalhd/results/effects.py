@@ -13,7 +13,7 @@ from causalhd.design.sampling import Sampling
 from causalhd.errors import CausalError
 from causalhd.formula.constraints import linear_constraints
 from causalhd.inference import Estimate, joint
-from causalhd.inference.corrections import corrected, covariance_of, degrees_of_freedom
+from causalhd.inference.corrections import corrected, covariance_of, degrees_of_freedom, tilt_of
 from causalhd.inference.skew import reaches, score_statistics
 from causalhd.inference.sup_score import SupScore
 from causalhd.inference.variance import critical_value, two_sided_p, wald
@@ -76,7 +76,7 @@ class Effects(Shown):
 
     @property
     def _tilt(self) -> Array:
-        return np.zeros(len(self._errors)) if self.estimate.tilt is None else self.estimate.tilt
+        return tilt_of(self.estimate)
 
     def _series(self, values: Array) -> pd.Series:
         return pd.Series(values, index=self._labels, copy=True)
@@ -228,8 +228,8 @@ class Effects(Shown):
 
     def _skew_notes(self) -> list[str]:
         note = (
-            "The outcome is skewed and few rows carry the estimate, so the interval is a score test's, and is longer "
-            "on the side where a sample tends to lack large values."
+            "The outcome is rare or skewed and few rows carry the estimate, so the interval is a score test's. It is "
+            "longer on the side that such a sample tends to miss."
         )
         return [note] if self._tilt.any() else []
 

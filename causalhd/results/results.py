@@ -71,7 +71,7 @@ class Results(Fitted):
     def ratio(self, kind: str = "risk") -> Effects:
         """The "risk" or "odds" ratio of each arm's mean to the reference arm's."""
         labels = [label.replace(" - ", " / ") for label in self.design.treatment.labels]
-        return ratios(self.arm_means(), kind, labels, is_binary(self.design.y))
+        return ratios(self.arm_means(), kind, labels, is_binary(self.design.y), self.details.get("effective_rows"))
 
     def group_effects(self, by: str | pd.Series) -> GroupEffects:
         """The effect in each group, with a joint band and a test that they are equal.

@@ -22,6 +22,7 @@ KINDS = {
     "contrasts": "results.effects:Contrasts",
     "wald_test": "results.effects:WaldTest",
     "ratios": "results.ratios:Ratios",
+    "rare_event_ratios": "results.ratios:RareEventRatios",
     "group_effects": "results.groups:GroupEffects",
     "cell_effects": "results.families.did:CellEffects",
     "event_study": "results.families.did:EventStudy",
@@ -46,6 +47,7 @@ KINDS = {
     # Inference
     "estimate": "inference.estimate:Estimate",
     "riesz": "inference.estimate:Riesz",
+    "two_risks": "inference.rare_events:TwoRisks",
     "sampling": "design.sampling:Sampling",
     "anderson_rubin": "inference.anderson_rubin:AndersonRubin",
     "sup_score": "inference.sup_score:SupScore",

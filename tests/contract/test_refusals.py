@@ -92,7 +92,7 @@ def test_small_and_emptied_arms(case):
         case.fit(data.assign(y=data.y.where(data.d == 0)), missing="drop")
     for no, yes in ((0, 1), (1, 2)):
         with pytest.raises(CausalError, match="5 events"):
-            case.fit(data.assign(y=np.where((data.d == 1) & (data.y > 1), yes, no)))
+            case.fit(data.assign(y=np.where(data.index < 4, yes, no)))
 
 
 @once(lambda case: two_arms(case) and "att" in case.method.estimands)
