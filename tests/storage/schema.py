@@ -28,7 +28,8 @@ def linear_models():
 
 def one_of_every_kind():
     """What the release could make, and what it could not."""
-    return [*linear_models(), *members([make() for make in FITS.values()]).values()]
+    rare = chd.fit("y ~ d", {"y": [1] * 8 + [0] * 92, "d": [0] * 50 + [1] * 50}).ratio()
+    return [rare, *linear_models(), *members([make() for make in FITS.values()]).values()]
 
 
 if __name__ == "__main__":  # python -m tests.storage.schema
