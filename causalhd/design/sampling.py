@@ -98,13 +98,15 @@ class Sampling:
         variances = np.maximum(total.diagonal(), floor * (self.small_sample | (total.diagonal() <= 0)))
         return _with_variances(total, variances)
 
-    def described(self, sources: dict[str, str]) -> str:
-        """For the summary."""
+    def described(self, sources: dict[str, str]) -> tuple[str, dict[str, str]]:
+        """For the summary: the kind of standard error, and any further facts."""
         counts = " x ".join(f"{codes.max() + 1:,}" for codes in self.clusterings)
-        parts = [f"{counts} clusters ({sources['cluster']})"] if counts else []
-        if self.strata is not None:
-            parts.append(f"{np.count_nonzero(np.bincount(self.strata)):,} strata ({sources['strata']})")
-        return " in ".join(parts) or "robust"
+        if self.is_simple:
+            return f"{counts} clusters ({sources['cluster']})" if counts else "robust", {}
+        facts = {"Clusters": f"{counts} ({sources['cluster']})"} if counts else {}
+        if self.strata is None:
+            return "two-way", facts
+        return "stratified", facts | {"Strata": f"{np.count_nonzero(np.bincount(self.strata)):,} ({sources['strata']})"}
 
 
 class Scheme:

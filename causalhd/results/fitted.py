@@ -113,6 +113,7 @@ class Fitted(Effects):
             "Method": self.method,
             "Settings": listing(["published" if run.published else "default", *map(_shown, run.chosen.items())]),
             "Std. errors": self._error_kind(),
+            **self.sampling.described(design.sources)[1],
             "Rows": f"{design.n:,}",
         }
         if "weights" in design.sources:
@@ -129,7 +130,7 @@ class Fitted(Effects):
     def _error_kind(self) -> str:
         if np.isnan(self._errors).all():
             return "none"
-        kind = self.sampling.described(self.design.sources)
+        kind = self.sampling.described(self.design.sources)[0]
         return kind if np.isinf(self.df_resid) else f"{kind}, {round(self.df_resid, 1):,g} df"
 
 
