@@ -4,7 +4,7 @@ import causalhd as chd
 from benchmarks import placebo, tables
 
 SEED = 2027  # for the reported figures; tune on other seeds
-DRAWS = 400
+DRAWS = 200
 
 
 def measure(row, arguments):

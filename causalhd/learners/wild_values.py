@@ -141,8 +141,15 @@ def _off_the_line(design: Design, tails: list[Tail]) -> list[Tail]:
     model = Projection(cut.x, design.weights, selected, excess)
     slopes = model.coefficients(design.y)[1]
     left = model.residual(design.y) + excess @ slopes[: len(tested)]  # by the lines of the rows that are not far
-    on_the_line = {}
-    for tail, beyond in zip(tested, excess.T):
-        slope = slopes[len(tested) + selected.searchsorted(tail.column)] / winsorised[tail.column].std()
-        on_the_line[tail.column] = design.weights @ (left - slope * beyond) ** 2 < design.weights @ left**2
+    own = [slopes[len(tested) + selected.searchsorted(tail.column)] / winsorised[tail.column].std() for tail in tested]
+    lines = excess * own
+
+    def misfit(kept: Array) -> float:
+        return float(design.weights @ (left - lines @ kept) ** 2)
+
+    none = misfit(np.zeros(len(tested)))
+    kept = np.array([misfit(alone) < none for alone in np.eye(len(tested))], dtype=bool)
+    # Two incomes may matter by their difference. Their tails then keep to the line together, though neither does alone.
+    kept |= misfit(np.ones(len(tested))) < min(misfit(kept), none)
+    on_the_line = {tail.column: stays for tail, stays in zip(tested, kept)}
     return [tail for tail in tails if not on_the_line.get(tail.column, tail.share <= _GROSS)]

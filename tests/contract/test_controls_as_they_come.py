@@ -182,3 +182,12 @@ def test_dml_counts_the_rows_bounded_in_any_split(instrument):
 
     assert len(bounded(5)) == 1
     assert [0] < bounded(1) < bounded(5)
+
+
+def test_long_tails_that_matter_by_their_difference_stay():
+    rng = np.random.default_rng(0)
+    others, own = rng.lognormal(2, 1, 800), rng.uniform(0, 10, 800)
+    data = {"others": others, "family": others + own, "d": rng.random(800) < 0.2 + own / 20}
+    result = chd.fit("y ~ d | others + family", data | {"y": own + rng.normal(size=800)}, "lasso_aipw")
+    assert not any("winsorised" in note for note in result.notes)
+    assert abs(result.params.d) < 3 * result.bse.d < 0.3
