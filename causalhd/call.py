@@ -13,6 +13,7 @@ from causalhd.design.request import Request
 from causalhd.design.sizes import require_enough
 from causalhd.design.table import Table
 from causalhd.errors import CausalError, as_a_switch, require_count
+from causalhd.estimators.one_unit.study import LEAST_PERIODS
 from causalhd.inference.final import pointing_to_one_unit
 from causalhd.learners.prepared import wild_notes
 from causalhd.overlap import Overlap, check_overlap, require_effective_sizes
@@ -89,13 +90,15 @@ class Call:
         return call._avoiding_holes(call._fitted, design, table)
 
     def _resolved(self, design: Design) -> "Call":
-        """With `auto`, a panel that has one treated unit needs a method for that."""
+        """With `auto`, one treated unit needs a method for that, and `fspda` needs a long history."""
         if not self.implied or self.method.name != "did" or design.treatment.kind != "binary":
             return self
         if "unit" not in design.per_row or design.per_row["unit"][design.d == 1].nunique() > 1:
             return self
-        method = find_method("fspda")
-        method.require_features(["weights"] if "weights" in design.sources else [])
+        history = design.per_row["time"].nunique() - np.count_nonzero(design.d)
+        method = find_method("fspda" if history >= LEAST_PERIODS else "synthdid")
+        if "weights" in design.sources:
+            raise CausalError("With one treated unit, the methods take no weights.", {"weights": None})
         return replace(self, method=method, options=method.settings(self.chosen, self.published))
 
     def _avoiding_holes(self, step: Callable[[Design, Trimming], T], design: Design, table: Table | None) -> T:

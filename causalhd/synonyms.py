@@ -69,7 +69,8 @@ _RELATIVES: dict[str, dict[str, str]] = _each(
         "tmle gbm super superlearner twang": {"method": "dml"},
         "bart bcf xlearner tlearner slearner rlearner": {"method": "causal_forest"},
         "liml": {"method": "2sls"},
-        "synth synthdid sdid scm gsynth": {"method": "arco"},
+        "scm augsynth": {"method": "synth"},
+        "sdid gsynth": {"method": "synthdid"},
         "didregress xtdidregress sunab did2s etwfe": {"method": "did"},
     }
 )

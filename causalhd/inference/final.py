@@ -69,7 +69,9 @@ def _as_one_unit(design: Design) -> list[dict[str, object]]:
         return []
     plain = dict.fromkeys(("absorb", "cluster", "weights", "estimand")) | without_controls(design)
     return [
-        plain | {"method": "fspda", "unit": unit, "time": time} for unit, time in (absorbed.names, absorbed.names[::-1])
+        plain | {"method": method, "unit": unit, "time": time}
+        for unit, time in (absorbed.names, absorbed.names[::-1])
+        for method in ("fspda", "synthdid")
     ]
 
 

@@ -42,6 +42,9 @@ class Panel:
     def unit(self, position: int) -> str:
         return f"{self.units.name} {self.units[position : position + 1].tolist()[0]!r}"
 
+    def names(self, units: Array) -> list[str]:
+        return sorted(map(str, self.units[units]))
+
     def varies_within_units(self, values: Array) -> Array:
         """The rows at which a row-wise value is not that of their unit's other rows."""
         own = np.empty(len(self.units), dtype=values.dtype)

@@ -35,6 +35,8 @@ _USUAL = (
     "hcw",
     "arco",
     "fspda",
+    "synth",
+    "synthdid",
     "rd",
 )
 

@@ -29,7 +29,8 @@ def linear_models():
 def one_of_every_kind():
     """What the release could make, and what it could not."""
     rare = chd.fit("y ~ d", {"y": [1] * 8 + [0] * 92, "d": [0] * 50 + [1] * 50}).ratio()
-    return [rare, *linear_models(), *members([make() for make in FITS.values()]).values()]
+    synthetic = chd.fit("cigsale ~ prop99", chd.datasets.load("prop99"), "synthdid", unit="state", time="year")
+    return [synthetic, rare, *linear_models(), *members([make() for make in FITS.values()]).values()]
 
 
 if __name__ == "__main__":  # python -m tests.storage.schema

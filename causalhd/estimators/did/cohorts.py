@@ -83,10 +83,6 @@ def plan_cells(panel: Panel, anticipation: int, never_only: bool, varying_base: 
     return CellPlan(cohort, used, found, notes)
 
 
-def _names(panel: Panel, units: Array) -> str:
-    return listing(panel.units[units].astype(str).sort_values())
-
-
 def treated_in(contrasts: list[Contrast]) -> Array:
     """The units whose outcomes under treatment enter the estimate."""
     after = (contrast for contrast in contrasts if any(cell.period >= cell.cohort for cell in contrast.cells))
@@ -97,11 +93,13 @@ def _lost_units(panel: Panel, used: Array, contrasts: list[Contrast]) -> list[st
     """Whatever the reason: the other notes give those, and a unit may have more than one."""
     ever, notes = np.flatnonzero(panel.first_treated < len(panel.periods)), []
     if len(lost := np.setdiff1d(ever, treated_in(contrasts))):
-        notes.append(f"The effect leaves out {len(lost):,} of the {len(ever):,} treated units: {_names(panel, lost)}.")
+        notes.append(
+            f"The effect leaves out {len(lost):,} of the {len(ever):,} treated units: {listing(panel.names(lost))}."
+        )
     if len(lost := np.setdiff1d(np.flatnonzero(~used), ever)):
         notes.append(
             f"Dropped {counted(len(lost), 'untreated unit')} not seen in both periods of any comparison: "
-            f"{_names(panel, lost)}."
+            f"{listing(panel.names(lost))}."
         )
     return notes
 
@@ -133,7 +131,7 @@ def _cohorts(panel: Panel, anticipation: int) -> tuple[Array, Array, int, list[s
         (undated, "The period before treatment is missing for {}, so the start is unknown and no cohort has them: {}."),
     ):
         if units.any():
-            notes.append(what.format(counted(int(units.sum()), "unit"), _names(panel, units)))
+            notes.append(what.format(counted(int(units.sum()), "unit"), listing(panel.names(units))))
     dated = ~(never | early | undated)
     if dated.any() and not (panel.last_untreated == count - 1).any():
         last = start[dated].max()

@@ -186,11 +186,13 @@ def _no_interval(design: Design, cause: str) -> NoInterval:
         what, remedy = "unit", "Add units, or use a method for one treated unit, such as fspda"
     if design.clusters is not None:
         what = f"cluster of {design.sources['cluster']!r}"
+    bare = {"cluster": None, "weights": None, **without_controls(design)}
     return NoInterval(
         f"{cause} {what}, whose own noise cannot be estimated, so no interval exists. {remedy}.",
         {"comparison": None},
-        {"method": "fspda", "cluster": None, "weights": None, **without_controls(design)},
+        {"method": "fspda", **bare},
         {"cluster": None},
+        {"method": "synthdid", **bare},
         {"pool_groups": True},
     )
 

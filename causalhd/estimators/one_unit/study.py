@@ -9,12 +9,12 @@ import pandas as pd
 
 from causalhd.arrays import Array
 from causalhd.design import Design
-from causalhd.design.bare_formula import without_controls
 from causalhd.design.treatment import is_constant
-from causalhd.errors import CausalError, counted, listing, nearest
+from causalhd.errors import CausalError, counted, listing
 from causalhd.inference import Estimate
 from causalhd.learners.refit import Fit, constant_fit
-from causalhd.panel.panel import Panel, read_panel
+from causalhd.panel.donors import complete_donors, dropped_donors, refuse_controls
+from causalhd.panel.panel import read_panel
 from causalhd.solvers.sample import Sample
 
 LEAST_PERIODS = 10
@@ -63,16 +63,12 @@ class Study:
 
 
 def read_study(design: Design, unit: pd.Series, time: pd.Series, donors: Collection[Any] | None) -> Study:
-    if design.controls.encoder.terms:
-        raise CausalError(
-            "The donors' outcomes are the only predictors here, so the formula takes no controls.",
-            without_controls(design),
-        )
+    refuse_controls(design)
     panel = read_panel(design, unit, time)
     ever = np.flatnonzero(panel.first_treated < len(panel.periods))
     if len(ever) > 1:
         raise CausalError(
-            f"{len(ever):,} units are treated ({listing(sorted(map(str, panel.units[ever])))}), and this method "
+            f"{len(ever):,} units are treated ({listing(panel.names(ever))}), and this method "
             "is for one. Use method='did', or keep one of them.",
             {"method": "did", **dict.fromkeys(_OWN_OPTIONS)},
         )
@@ -86,49 +82,20 @@ def read_study(design: Design, unit: pd.Series, time: pd.Series, donors: Collect
     if before < LEAST_PERIODS:
         raise CausalError(
             f"{name} has {counted(before, 'period')} before treatment, and predicting it from the donors needs "
-            f"{LEAST_PERIODS}. Add earlier periods."
+            f"{LEAST_PERIODS}. Add earlier periods, or use a synthetic control.",
+            {"method": "synthdid", **dict.fromkeys(_OWN_OPTIONS[1:])},
         )
     if is_constant(y[:before]):
         raise CausalError(f"{design.outcome!r} is constant for {name} before treatment, so no donor can track it.")
-    pool, notes = _pool(panel, treated, donors), list(panel.notes)
-    holes = np.isnan(panel.y[:, pool]).any(axis=0)
-    flat = ~holes & is_constant(panel.y[:before, pool])
-    for dropped, why in ((holes, "with missing periods"), (flat, "constant before treatment")):
-        if dropped.any():
-            names = listing(sorted(map(str, panel.units[pool[dropped]])))
-            notes.append(f"Dropped {counted(int(dropped.sum()), 'donor')} {why}: {names}.")
-    pool = pool[~holes & ~flat]
+    pool, notes = complete_donors(panel, ever, donors)
+    flat = is_constant(panel.y[:before, pool])
+    notes, pool = [*panel.notes, *notes, *dropped_donors(panel, pool[flat], "constant before treatment")], pool[~flat]
     if len(pool) == 0:
         raise CausalError(
             f"No donor is left for {name}. {' '.join(notes)} Add untreated units seen in every period.",
             {"donors": None},
         )
-    pool = pool[np.lexsort(panel.y[::-1, pool])]  # ties between donors are settled by their data, not their labels
     return Study(y, panel.y[:, pool], before, panel.units[treated], panel.units[pool], panel.periods, notes)
-
-
-def _pool(panel: Panel, treated: int, donors: Collection[Any] | None) -> Array:
-    if donors is None:
-        return np.delete(np.arange(len(panel.units)), treated)
-    if not pd.api.types.is_list_like(donors) or not all(map(pd.api.types.is_hashable, names := list(donors))):
-        raise CausalError(
-            f"donors= must be a list of values of {panel.units.name!r}, not {donors!r}.",
-            {"donors": [donors]},
-            {"donors": None},
-        )
-    positions = panel.units.get_indexer(pd.Index(names))
-    usable = {"donors": panel.units[positions[(positions >= 0) & (positions != treated)]].tolist()}
-    if (positions < 0).any():
-        unknown = int(np.argmax(positions < 0))
-        hint = nearest(names[unknown], map(str, panel.units))
-        raise CausalError(
-            f"donors= has {names[unknown]!r}, which is no {panel.units.name} in the data.{hint}",
-            usable,
-            {"donors": None},
-        )
-    if treated in positions:
-        raise CausalError(f"donors= has the treated {panel.unit(treated)}. Leave it out.", usable, {"donors": None})
-    return np.unique(positions)
 
 
 def described(effect: Estimate, study: Study, model: Model, fit: Fit) -> Estimate:

@@ -18,6 +18,7 @@ _CLASSES = {
     "one_unit": "panel:OneUnitResults",
     "rd": "rd:DiscontinuityResults",
     "sdr": "sdr:IndexResults",
+    "synthetic": "synthetic:SyntheticResults",
 }
 
 

@@ -37,6 +37,15 @@ class Placebo(Stored):
     rank: int
     pvalue: float
 
+    @classmethod
+    def of(cls, gaps: pd.DataFrame, is_after: Array, scale: Array | float) -> "Placebo":
+        """`scale` is that of the units' outcomes."""
+        before, after = (np.sqrt((gaps.to_numpy()[rows] ** 2).mean(axis=0)) for rows in (~is_after, is_after))
+        # Donors that copy each other fit exactly; their rounding errors are no gap.
+        ratios = after / np.maximum(before, 1e-9 * scale)
+        rank, ranked = int((ratios >= ratios[0]).sum()), pd.Series(ratios, index=gaps.columns, name="ratio")
+        return cls(gaps, ranked.sort_values(ascending=False), rank, rank / len(ratios))
+
     def __repr__(self) -> str:
         facts = {"Treated unit": str(self.gaps.columns[0]), "Rank": f"{self.rank} of {len(self.ratios)}"}
         rows = [[str(unit), number(ratio)] for unit, ratio in self.ratios.head(10).items()]
@@ -89,12 +98,8 @@ class OneUnitResults(Results):
             shared = study, self._model, self.details["inference"]
             each = list(parallel_map(_placebo_gaps, [None, *range(count)], *shared, seconds=seconds, label="Donors"))
         gaps, units = np.column_stack(each), pd.Index([study.treated, *study.donors])
-        before, after = (np.sqrt((part**2).mean(axis=0)) for part in np.split(gaps, [study.before]))
-        # Donors that copy each other fit exactly; their rounding errors are no gap.
-        ratios = after / np.maximum(before, 1e-9 * np.append(study.y.std(), study.x.std(axis=0)))
-        rank, units = int((ratios >= ratios[0]).sum()), units.rename(study.donors.name)
-        ranked = pd.Series(ratios, index=units, name="ratio").sort_values(ascending=False)
-        return Placebo(pd.DataFrame(gaps, index=study.periods, columns=units), ranked, rank, rank / len(units))
+        frame = pd.DataFrame(gaps, index=study.periods, columns=units.rename(study.donors.name))
+        return Placebo.of(frame, np.arange(len(gaps)) >= study.before, np.append(study.y.std(), study.x.std(axis=0)))
 
     def plot_kinds(self) -> list[str]:
         return ["path", *super().plot_kinds()]

@@ -90,6 +90,21 @@ def path(result: Any, ax: Axes | None) -> Axes:
     return style.label(ax, design.sources.get("time", "Period"), design.outcome, "Actual and counterfactual paths")
 
 
+def gaps(result: Any, ax: Axes | None) -> Axes:
+    """Each cohort's gap from its synthetic control, by the time since its start."""
+    ax = style.axes(ax)
+    ax.axhline(0, color=GREY, linewidth=0.8)
+    for k, (cohort, path) in enumerate(result.path.gap.groupby(level=0, sort=False)):
+        times = np.arange(len(path)) - path.index.get_loc((cohort, cohort))
+        ax.plot(times, path, color=BLUE, alpha=0.6, label=None if k else " a cohort's gap")
+    effect = result.params.iloc[0]
+    label = f" mean over treated units and periods, {number(effect, result.bse.iloc[0])}"
+    ax.hlines(effect, 0, ax.dataLim.xmax, color=ORANGE, linestyle="--", label=label)
+    ax.axvline(-0.5, color=GREY, linestyle=":")
+    style.legend(ax)
+    return style.label(ax, "Periods since treatment began", f"Gap in {result.design.outcome}", "Actual less synthetic")
+
+
 def rd(result: Any, ax: Axes | None, *, bins: int = 20) -> Axes:
     """Bin means on each side of the cutoff, and the local lines within the bandwidth."""
     ax, cutoff, points = style.axes(ax), result.cutoff, result.points

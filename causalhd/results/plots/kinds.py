@@ -12,6 +12,7 @@ from causalhd.results.plots import data, diagnostics, estimates
 PLOTS: dict[str, Callable[..., Axes]] = {
     "rd": data.rd,
     "path": data.path,
+    "gaps": data.gaps,
     "event_study": estimates.event_study,
     "quantiles": estimates.quantiles,
     "index": data.index,

@@ -1,0 +1,1 @@
+"""Synthetic controls: a weighted mean of untreated units stands in for one or several treated ones."""
