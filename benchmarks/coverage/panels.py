@@ -38,6 +38,10 @@ ROWS = [
     named("anticipation, drifting controls", "staggered", anticipation=1, drift=0.5).cell("did"),
     named("25 clusters", "staggered", clusters=25).cell("did"),
     Setting("60 units, a tenth treated", few_treated).cell("did"),
+    *(
+        named("8 + 4 periods, 25 donors", "one_unit", n=8, p=25, after=4).cell(method, draws=400)
+        for method in ("synth", "synthdid")
+    ),
     CUTOFF.cell("rd"),
     CUTOFF.cell("rd", select=False),
     named("200 controls", "discontinuity", p=200).cell("rd"),

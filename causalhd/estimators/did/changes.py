@@ -61,10 +61,13 @@ Estimator = Callable[[Changes], list[Estimate]]
 
 
 def unadjusted(changes: Changes) -> list[Estimate]:
-    arms = changes.arms
-    weights, chance = arms.normalised(arms.weights), np.full(len(arms.arm), np.average(arms.arm, weights=arms.weights))
-    means = changes.y @ (weights * (arms.arm == 0))
-    return [changes.effect(y, {0: np.full(len(y), mean)}, weights, chance) for y, mean in zip(changes.y, means)]
+    """A difference in means. Only a sensitivity analysis needs it in the form of a model."""
+    if changes.sensitivity:
+        return regression(changes)
+    arm, weights = changes.arms.arm, changes.arms.normalised(changes.arms.weights)
+    signed = len(arm) * np.where(arm == 1, weights, -weights)
+    means = [np.bincount(arm, weights * y) for y in changes.y]
+    return [Estimate(own[1] - own[0], signed * (y - own[arm]), weights=weights) for y, own in zip(changes.y, means)]
 
 
 def parametric(changes: Changes) -> list[Estimate]:

@@ -86,17 +86,17 @@ def plan_cells(panel: Panel, anticipation: int, never_only: bool, varying_base: 
 def treated_in(contrasts: list[Contrast]) -> Array:
     """The units whose outcomes under treatment enter the estimate."""
     after = (contrast for contrast in contrasts if any(cell.period >= cell.cohort for cell in contrast.cells))
-    return np.unique(np.concatenate([contrast.units[contrast.treated] for contrast in after]))
+    return np.flatnonzero(np.bincount(np.concatenate([own.units[own.treated] for own in after])))
 
 
 def _lost_units(panel: Panel, used: Array, contrasts: list[Contrast]) -> list[str]:
     """Whatever the reason: the other notes give those, and a unit may have more than one."""
     ever, notes = np.flatnonzero(panel.first_treated < len(panel.periods)), []
-    if len(lost := np.setdiff1d(ever, treated_in(contrasts))):
+    if len(lost := np.setdiff1d(ever, treated_in(contrasts), assume_unique=True)):
         notes.append(
             f"The effect leaves out {len(lost):,} of the {len(ever):,} treated units: {listing(panel.names(lost))}."
         )
-    if len(lost := np.setdiff1d(np.flatnonzero(~used), ever)):
+    if len(lost := np.setdiff1d(np.flatnonzero(~used), ever, assume_unique=True)):
         notes.append(
             f"Dropped {counted(len(lost), 'untreated unit')} not seen in both periods of any comparison: "
             f"{listing(panel.names(lost))}."
