@@ -29,6 +29,8 @@ nav:
       - formulas.md
       - results.md
       - tables.md
+      - several-outcomes.md
+      - randomization.md
       - saving.md
       - inputs.md
       - coming-from.md

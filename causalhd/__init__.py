@@ -10,6 +10,7 @@ from causalhd.inference import Estimate
 from causalhd.registry import register
 from causalhd.results import Results
 from causalhd.results.comparison import Comparison
+from causalhd.results.outcomes import SeveralOutcomes
 from causalhd.storage import load
 from causalhd.studies.compare import compare
 from causalhd.studies.monte_carlo import monte_carlo
@@ -22,6 +23,7 @@ __all__ = [
     "Design",
     "Estimate",
     "Results",
+    "SeveralOutcomes",
     "compare",
     "datasets",
     "fit",

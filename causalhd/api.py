@@ -4,11 +4,12 @@ from collections.abc import Mapping, Sequence
 from typing import Any
 
 from causalhd.call import Call
-from causalhd.design.build import build_design
 from causalhd.design.table import Table
 from causalhd.parallel import workers
 from causalhd.remedies import ending_with_a_call
 from causalhd.results import Results
+from causalhd.results.outcomes import SeveralOutcomes
+from causalhd.several import fit_outcomes
 
 
 def fit(
@@ -31,12 +32,13 @@ def fit(
     n_jobs: int | None = None,
     progress: bool | None = None,
     **options: Any,
-) -> Results:
+) -> Results | SeveralOutcomes:
     """Estimate a treatment effect.
 
     Args:
         formula: `"y ~ d | x1 + x2"`, with instruments after a second bar. `.` is every column without
-            another role. A formula is code: never take one from someone you do not trust.
+            another role. `"y1 + y2 ~ d | x"` has several outcomes. A formula is code: never take one from someone
+            you do not trust.
         data: A pandas or polars frame, an Arrow table or a dict of arrays. It is never changed.
         method: A name from `methods()`. "auto" suits every formula, and finds nonlinear terms itself.
         estimand: "ate", "att", "atc", "overlap", "late", "latt", "qte", "lqte" or "coefficient". By default
@@ -71,5 +73,4 @@ def fit(
     arguments |= {"keep": keep, "absorb": absorb, "treated": treated, "trim": trim, "missing": missing}
     arguments |= {"propensity": propensity, "published": published, "seed": seed, **options}
     with workers(n_jobs, progress), ending_with_a_call(arguments, data):
-        call, table = Call.of(**arguments), Table(data)
-        return call.run(build_design(call.request, table), table)
+        return fit_outcomes(Call.of(**arguments), Table(data))

@@ -13,6 +13,7 @@ from causalhd.design.table import Table
 from causalhd.errors import CausalError, TooLarge, listing
 from causalhd.registry import ESTIMANDS, REGISTRY, Method
 from causalhd.results.suggestions import written_call
+from causalhd.several import fit_outcomes, for_outcome, outcomes_of
 from causalhd.synonyms import estimand_named
 
 Arguments = Mapping[str, Any]
@@ -57,13 +58,18 @@ class _Search:
     def _tried(self, arguments: dict[str, Any], fitting: bool) -> str:
         """The end of the message. It raises if this call is refused too."""
         call, table = Call.of(**{"method": "auto", **arguments}), Table(self.data)
-        design = build_design(call.request, table)
+        outcomes = outcomes_of(call, table)
+        design = build_design(for_outcome(call, outcomes[0]).request, table)
         wanted = self._wanted(design)
         estimand = call.method.estimand_for(design, call.estimand)
         if call.estimand is None and wanted != estimand and wanted and not call.method.obstacle(design, wanted):
             # Methods differ in their default estimand, and a change of method should keep the question.
             call, arguments, estimand = replace(call, estimand=wanted), arguments | {"estimand": wanted}, wanted
-        (call.run if fitting and design.x.size <= _QUICK else call.check)(design, table)
+        if fitting and design.x.size <= _QUICK:
+            fit_outcomes(call, table)
+        else:
+            for k, own in enumerate(for_outcome(call, outcome) for outcome in outcomes):
+                own.check(build_design(own.request, table) if k else design, table)
         return f"{self._differences(arguments, wanted, estimand)} Try: {written_call(arguments)}"
 
     def _wanted(self, design: Design) -> str | None:

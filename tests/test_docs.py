@@ -57,3 +57,9 @@ def test_the_call_on_each_datasets_page_runs(name):
     namespace = {"chd": chd}
     exec("".join(setup), namespace)
     assert (eval(call, namespace).bse > 0).all()
+
+
+@pytest.mark.parametrize(("page", "shown"), [("several-outcomes", "nettfa, pira"), ("randomization", "all 1,024")])
+def test_a_guides_example_runs(page, shown, capsys):
+    exec(blocks((ROOT / "docs" / f"{page}.md").read_text(), "python")[0], {})
+    assert shown in capsys.readouterr().out

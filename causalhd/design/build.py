@@ -1,6 +1,6 @@
 """Formula and data to a `Design`."""
 
-from dataclasses import replace
+from dataclasses import dataclass, replace
 
 import numpy as np
 
@@ -9,7 +9,7 @@ from causalhd.design import absorb
 from causalhd.design.columns import Moments, duplicates, rearrange, reproduces, standardise
 from causalhd.design.design import ABSORBED, Absorbed, Controls, Design, Kind, Treatment
 from causalhd.design.known_propensity import contradiction, known_propensity
-from causalhd.design.order import column_order, row_order
+from causalhd.design.order import column_order, mixture_of, row_order
 from causalhd.design.recorded import recorded_treatment
 from causalhd.design.request import Request, Selection, absorbing_less, select
 from causalhd.design.table import Table
@@ -19,13 +19,82 @@ from causalhd.formula.columns import rounded_or_levels
 from causalhd.formula.edits import dropping
 from causalhd.formula.matrix import Encoder
 from causalhd.formula.terms import term_name, term_text
+from causalhd.reuse import once
+
+
+@dataclass(frozen=True)
+class _RightSide:
+    """What the outcome has no part in, with rows in the caller's order."""
+
+    treatment: Treatment
+    instrument: Treatment | None
+    x: Array
+    missing: Array | None
+    kept: Array
+    controls: Controls
+    columns: Array  # of x, those that stay, in order
+    mixture: Array
+    propensity: Array | None
+    absorbed: Absorbed
+    notes: list[str]
 
 
 def build_design(request: Request, table: Table, excluded: Array | None = None) -> Design:
     """Check the input once, for every method. `excluded` holds the positions of trimmed rows."""
     data = select(request, table, excluded)
     roles, n, weights, notes = data.roles, len(data.rows), data.sampling.weights, list(data.notes)
-    y = code_outcome(roles.outcome, data.columns, n, notes)
+    outcome, y = term_name(roles.outcome), code_outcome(roles.outcome, data.columns, n, notes)
+    right = once(("right side", data.rows, frozenset(roles.controls)), lambda: _right_side(request, table, data))
+    treatment, instrument, absorbed, columns = right.treatment, right.instrument, right.absorbed, right.columns
+    if data.fixed_effects:
+        try:
+            whole, y = y, _absorb(absorbed.effects, y, f"The outcome {outcome!r}")
+        except CausalError as error:
+            raise CausalError(str(error), *absorbing_less(request.texts(table.names)["absorb"])) from None
+
+    parts = [treatment, instrument] if instrument else [treatment]
+    others = [column for part in parts for column in part.columns.T] + [weights]
+    order = row_order(right.mixture, others, y, data.sampling.clusters)
+    order = order[np.argsort(y[order], kind="stable")] if request.by_outcome else order
+    # The outcome only orders rows whose controls are equal, so every outcome has the same x. It is moved in place.
+    x = once(("x", data.rows, frozenset(roles.controls)), lambda: rearrange(right.x, columns, order))
+    names = tuple(right.controls.encoder.names[j] for j in columns)
+    in_x = set() if data.fixed_effects else set(names)
+    design = Design(
+        outcome=outcome,
+        y=y[order],
+        treatment=_reordered(treatment, order),
+        instrument=instrument and _reordered(instrument, order),
+        x=x,
+        names=names,
+        kept=right.kept[columns],
+        missing=None if right.missing is None else right.missing[:, columns][order],
+        controls=right.controls.at(columns),
+        sampling=data.sampling.reordered(order),
+        propensity=None if right.propensity is None else right.propensity[order],
+        absorbed=replace(
+            absorbed,
+            leverage=np.broadcast_to(absorbed.leverage, n)[order],
+            unnested_leverage=np.broadcast_to(absorbed.unnested_leverage, n)[order],
+            treated=None if absorbed.treated is None else absorbed.treated[order],
+            factors=tuple(codes[order] for codes in absorb.finest(data.fixed_effects)),
+            outcome=(whole - y)[order] if data.fixed_effects else 0.0,
+            order=order if data.fixed_effects else None,
+        ),
+        per_row={option: values.iloc[order].reset_index(drop=True) for option, values in data.per_row.items()},
+        sources=data.sources,
+        variables={name: rounded_or_levels(values[order]) for name, values in data.columns.items() if name not in in_x},
+        rows=data.rows[order],
+        index=data.index,
+        notes=(*notes, *right.notes),
+        recorded=recorded_treatment(request, table, roles.treatments) if n < len(data.index) else None,
+    )
+    _refuse_copies(design)
+    return design
+
+
+def _right_side(request: Request, table: Table, data: Selection) -> _RightSide:
+    roles, n, weights, notes = data.roles, len(data.rows), data.sampling.weights, list[str]()
     treatment = code_treatment("treatment", roles.treatments, data.columns, n, request.treated)
     instrument = code_treatment("instrument", roles.instruments, data.columns, n) if roles.instruments else None
 
@@ -45,14 +114,13 @@ def build_design(request: Request, table: Table, excluded: Array | None = None) 
         treated = treatment.columns[:, 0] == 1 if treatment.kind == "binary" else None
         try:
             effects = absorb.FixedEffects(data.fixed_effects, weights, data.slopes)
-            whole, y = y, _absorb(effects, y, f"The outcome {term_name(roles.outcome)!r}")
             treatment = _absorb_part(effects, treatment, "treatment")
             instrument = instrument and _absorb_part(effects, instrument, "instrument")
         except CausalError as error:
             raise CausalError(str(error), *absorbing_less(text)) from None
         absorbed = absorb.describe(effects, data.fixed_effects, weights, data.sampling.clusters, data.slopes)
         factors = tuple(part.strip() for part in text.split("+"))
-        absorbed = replace(absorbed, names=factors, treated=treated, effects=effects, outcome=whole - y)
+        absorbed = replace(absorbed, names=factors, treated=treated, effects=effects)
         moments = _absorb_controls(effects, x, moments, weights)
         notes.append(f"Fixed effects for {text} are absorbed ({counted(absorbed.rank, 'parameter')}).")
 
@@ -64,12 +132,6 @@ def build_design(request: Request, table: Table, excluded: Array | None = None) 
     propensity = known_propensity(data.chances, parts[-1])
     if propensity is not None:
         notes += contradiction(propensity, parts[-1], data.sampling.clusters)
-    _refuse_copies(x, weights, encoder, {term_name(roles.outcome): y}, parts)
-
-    others = [column for part in parts for column in part.columns.T] + [weights]
-    order = row_order(x, columns, moments, others, y, data.sampling.clusters)
-    order = order[np.argsort(y[order], kind="stable")] if request.by_outcome else order
-    names = tuple(encoder.names[j] for j in columns)
     of_factors = np.array([all(f in encoder.levels for f in term) for term in roles.controls], bool)[encoder.term_of]
     controls = Controls(
         encoder,
@@ -81,36 +143,8 @@ def build_design(request: Request, table: Table, excluded: Array | None = None) 
         long_tailed,
         np.zeros(len(kept), dtype=bool),
     )
-    in_x = set() if data.fixed_effects else set(names)
-    return Design(
-        outcome=term_name(roles.outcome),
-        y=y[order],
-        treatment=_reordered(treatment, order),
-        instrument=instrument and _reordered(instrument, order),
-        x=rearrange(x, columns, order),
-        names=names,
-        kept=kept[columns],
-        missing=None if missing is None else missing[:, columns][order],
-        controls=controls.at(columns),
-        sampling=data.sampling.reordered(order),
-        propensity=None if propensity is None else propensity[order],
-        absorbed=replace(
-            absorbed,
-            leverage=np.broadcast_to(absorbed.leverage, n)[order],
-            unnested_leverage=np.broadcast_to(absorbed.unnested_leverage, n)[order],
-            treated=None if absorbed.treated is None else absorbed.treated[order],
-            factors=tuple(codes[order] for codes in absorb.finest(data.fixed_effects)),
-            outcome=np.take(absorbed.outcome, order) if data.fixed_effects else 0.0,
-            order=order if data.fixed_effects else None,
-        ),
-        per_row={option: values.iloc[order].reset_index(drop=True) for option, values in data.per_row.items()},
-        sources=data.sources,
-        variables={name: rounded_or_levels(values[order]) for name, values in data.columns.items() if name not in in_x},
-        rows=data.rows[order],
-        index=data.index,
-        notes=tuple(notes),
-        recorded=recorded_treatment(request, table, roles.treatments) if n < len(data.index) else None,
-    )
+    mixture = mixture_of(x, columns, moments)
+    return _RightSide(treatment, instrument, x, missing, kept, controls, columns, mixture, propensity, absorbed, notes)
 
 
 def _reordered(part: Treatment, order: Array) -> Treatment:
@@ -157,15 +191,16 @@ def _without_controls(instrument: Treatment, x: Array, weights: Array, notes: li
     )
 
 
-def _refuse_copies(x: Array, weights: Array, encoder: Encoder, roles: dict[str, Array], parts: list[Treatment]) -> None:
-    for part in parts:
+def _refuse_copies(design: Design) -> None:
+    roles = {design.outcome: design.y}
+    for part in filter(None, [design.treatment, design.instrument]):
         roles |= dict(zip(part.labels, part.columns.T))
-    if len(copies := np.argwhere(reproduces(x, np.array([*roles.values()]), weights))):
+    if len(copies := np.argwhere(reproduces(design.x, np.array([*roles.values()]), design.weights))):
         role, column = copies[0]
         raise CausalError(
-            f"The control {encoder.names[column]!r} reproduces {list(roles)[role]!r} exactly, so no effect can be "
+            f"The control {design.names[column]!r} reproduces {list(roles)[role]!r} exactly, so no effect can be "
             "told apart from it. Remove it from the controls.",
-            edits=[without_term_of(encoder, column)],
+            edits=[without_term_of(design.controls.encoder, design.controls.positions[column])],
         )
 
 

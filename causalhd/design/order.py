@@ -18,18 +18,20 @@ def column_order(columns: Array, moments: Moments, names: Sequence[str]) -> Arra
     return columns[np.lexsort((np.array(names, dtype=object)[columns].astype(str), shape))]
 
 
-def row_order(
-    x: Array, columns: Array, moments: Moments, others: Sequence[Array], y: Array, clusters: Array | None
-) -> Array:
+def mixture_of(x: Array, columns: Array, moments: Moments) -> Array:
+    """One mixture of the controls, which stands for them all. Its coefficients ignore each column's sign."""
+    rng, mixture = np.random.default_rng(0), np.zeros(len(x))
+    signs = np.where(moments.skewness[columns] > -1e-6, 1, -1)
+    for j, coefficient in zip(columns.tolist(), signs * rng.uniform(1, 2, len(columns))):
+        mixture += coefficient * x[:, j]  # a matrix product would round equal rows differently
+    return mixture
+
+
+def row_order(mixture: Array, others: Sequence[Array], y: Array, clusters: Array | None) -> Array:
     """Sorted by the controls and then shuffled, always in the same way, so that a learner sees no order at all.
 
     Rows with the same controls are sorted by `others`, then by the outcome, then by their cluster's contents.
     """
-    rng, mixture = np.random.default_rng(0), np.zeros(len(y))
-    # One mixture of the controls stands for them all. Its coefficients ignore each column's sign.
-    signs = np.where(moments.skewness[columns] > -1e-6, 1, -1)
-    for j, coefficient in zip(columns.tolist(), signs * rng.uniform(1, 2, len(columns))):
-        mixture += coefficient * x[:, j]  # a matrix product would round equal rows differently
     order, tied = np.argsort(mixture), np.zeros(len(y), dtype=bool)
     tied[1:] = mixture[order[1:]] == mixture[order[:-1]]
     if tied.any():

@@ -15,6 +15,7 @@ from causalhd.errors import CausalError
 from causalhd.formula.columns import LONGEST_FLOAT, Column, as_numbers, level_name, rounded_or_levels
 from causalhd.formula.edits import dropping, written
 from causalhd.formula.terms import require_columns
+from causalhd.reuse import reused
 
 _NUMBERS = {"floating", "integer", "mixed-integer-float", "decimal", "boolean", "empty"}
 _TEXT = {"string", "bytes", "mixed", "mixed-integer"}
@@ -95,6 +96,7 @@ class Table:
     def is_empty(self, name: str) -> bool:
         return name not in self._repeated and bool(self.raw(name).isna().all())
 
+    @reused
     def column(self, name: str) -> Column:
         """The column as a formula sees it."""
         return _exact_column(self.raw(name), name)

@@ -86,19 +86,17 @@ def parse(
 
     Unless it is `causal`, it is "y ~ x1 + x2" and has no treatment.
     """
-    _refuse_instruments_of_fixest(formula)
-    tree = _syntax_tree(formula, columns)
-    if _symbol(tree) != "~" or len(tree.args) != 2:
-        raise CausalError(f"The formula {formula!r} has no outcome. {SHAPE}")
-    left, *right = tree.args[0], *_parts(tree.args[1])
+    left, *right = _sides(formula, columns)
     if len(right) > 3:
         raise CausalError(f"The formula has {len(right)} parts after '~', and 3 is the most. {SHAPE}")
     if not causal and len(right) > 1:
         raise CausalError("This formula has no treatment, and so no '|'. Write it as 'y ~ x1 + x2'.")
     right = right if causal else [None, *right]
     outcomes, treatments = _expand(left, columns), _expand(right[0], columns) if causal else ()
+    if len(outcomes) > 1:
+        raise CausalError("Only fit() and compare() take several outcomes. Give one outcome here.")
     instruments = _expand(right[2], columns) if len(right) == 3 else ()
-    if len(outcomes) != 1 or (causal and not treatments) or (len(right) == 3 and not instruments):
+    if not outcomes or (causal and not treatments) or (len(right) == 3 and not instruments):
         raise CausalError(f"A formula needs one outcome, and no empty treatment or instrument part. {SHAPE}")
 
     roles = {"outcome": outcomes, "treatment": treatments, "instrument": instruments}
@@ -111,6 +109,24 @@ def parse(
     _require_own_variables(roles, controls)
     swept = frozenset(name for name in variables_of(controls) if name not in formula or not name.strip())
     return Roles(outcomes[0], treatments, controls, instruments, kept, swept)
+
+
+@lru_cache(maxsize=16)
+def outcome_terms(formula: str, columns: tuple[str, ...]) -> tuple[Term, ...]:
+    """Those on the left of a formula."""
+    if not (terms := _expand(_sides(formula, columns)[0], columns)):
+        raise CausalError(f"A formula needs one outcome, or several joined by '+'. {SHAPE}")
+    return terms
+
+
+@lru_cache(maxsize=1)
+def _sides(formula: str, columns: tuple[str, ...]) -> tuple[Any, ...]:
+    """The syntax trees of the left side, and of each part of the right."""
+    _refuse_instruments_of_fixest(formula)
+    tree = _syntax_tree(formula, columns)
+    if _symbol(tree) != "~" or len(tree.args) != 2:
+        raise CausalError(f"The formula {formula!r} has no outcome. {SHAPE}")
+    return tree.args[0], *_parts(tree.args[1])
 
 
 def _refuse_instruments_of_fixest(formula: str) -> None:

@@ -7,6 +7,7 @@ import numpy as np
 from scipy.linalg import cholesky, solve_triangular
 
 from causalhd.arrays import Array
+from causalhd.reuse import reused
 from causalhd.solvers import passes
 from causalhd.solvers.sample import Sample
 
@@ -18,6 +19,7 @@ _MOST_PAIRED = 20_000  # controls; comparing all pairs takes time in the square 
 _PROBES = 48  # random sums of rows, on which a correlation of 0.975 shows as 0.93 or more
 
 
+@reused
 def own_parts(sample: Sample, among: Array) -> dict[int, Array]:
     """For each column of `among` that earlier ones nearly reproduce, what they leave of it, with unit variance."""
     if not 1 < len(among) <= _MOST_PAIRED:

@@ -12,6 +12,7 @@ from causalhd.errors import CausalError
 from causalhd.learners.folds import draw_folds
 from causalhd.learners.refit import is_constant_on
 from causalhd.parallel import generator, parallel_map
+from causalhd.reuse import Answers, current_answers, once, reusing
 from causalhd.solvers.sample import Cells, Sample
 
 TUNING_FOLDS = 5
@@ -68,7 +69,8 @@ class Nuisance:
             return np.full(len(split.held), float(self.y[split.training.rows[0]]))
         if split.training.p == 0:
             return np.full(len(split.held), split.training.shares @ self.y)
-        return self.learner(split, self.y, self.binary)
+        inputs = (self.name, split.training, split.seed, self.y, self.binary)  # a name has one learner in a call
+        return once(inputs, lambda: self.learner(split, self.y, self.binary))
 
     def quality(self, predicted: Array, weights: Array) -> tuple[str, float]:
         """The log loss of out-of-fold probabilities, or the R-squared of other predictions."""
@@ -109,8 +111,9 @@ def cross_fit(sample: Sample, partitions: Sequence[Array], predict: Callable[[Sp
     # Small fits are mostly Python, which threads cannot share.
     cells = sample.n * max(sample.p, 1) * getattr(predict, "effort", 1)
     seconds = 2e-8 * cells * len(tasks) if cells > 200_000 else 0
+    fitted = parallel_map(_fold, tasks, sample, predict, current_answers(), seconds=seconds, label="Folds")
     predictions: dict[int, Array] = {}
-    for (r, _, held), values in zip(folds, parallel_map(_fold, tasks, sample, predict, seconds=seconds, label="Folds")):
+    for (r, _, held), values in zip(folds, fitted):
         if r not in predictions:
             predictions[r] = np.zeros((len(sample.x), values.shape[1]), order="F")
         predictions[r][held] = values
@@ -118,9 +121,13 @@ def cross_fit(sample: Sample, partitions: Sequence[Array], predict: Callable[[Sp
 
 
 def _fold(
-    task: tuple[Array, int, tuple[Cells, int] | None], sample: Sample, predict: Callable[[Split], Array]
+    task: tuple[Array, int, tuple[Cells, int] | None],
+    sample: Sample,
+    predict: Callable[[Split], Array],
+    answers: Answers | None,
 ) -> Array:
     held, seed, cell = task
     outside = np.ones(len(sample.x))
     outside[held] = 0
-    return predict(Split(sample.within(outside), held, seed, cell))
+    with reusing(answers):
+        return predict(Split(sample.within(outside), held, seed, cell))

@@ -9,6 +9,7 @@ from causalhd.arrays import Array
 from causalhd.errors import require_between, require_count
 from causalhd.learners.lasso import current_fit, lasso_penalty, loss_for
 from causalhd.learners.refit import Fit, constant_fit, is_constant_on, refit
+from causalhd.reuse import reused
 from causalhd.solvers.engine import TOLERANCE, minimise
 from causalhd.solvers.newton import Newton, Unbounded, problem_for
 from causalhd.solvers.penalty import Penalty
@@ -42,6 +43,7 @@ class PlugIn:
         return replace(self, c=1.25 * self.c)
 
 
+@reused
 def plug_in_lasso(
     sample: Sample,
     y: Array,

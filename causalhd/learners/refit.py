@@ -5,6 +5,7 @@ from dataclasses import dataclass, replace
 import numpy as np
 
 from causalhd.arrays import Array
+from causalhd.reuse import reused
 from causalhd.solvers.engine import minimise
 from causalhd.solvers.losses import Logistic, expit
 from causalhd.solvers.newton import Newton, Unbounded
@@ -39,6 +40,7 @@ def constant_fit(sample: Sample, y: Array) -> Fit:
     return Fit(np.empty(0, np.intp), level, np.empty(0), np.full(len(y), level))
 
 
+@reused
 def projection_on(sample: Sample, columns: Array) -> Projection:
     return Projection(sample.x, sample.shares, columns)
 
@@ -48,11 +50,12 @@ def least_squares(sample: Sample, y: Array, columns: Array) -> Fit:
     return Fit(columns, *projection.coefficients(y), projection.fitted(y))
 
 
+@reused
 def logit(sample: Sample, y: Array, columns: Array, ridge: float = 0.0) -> Fit:
     """Raises `Unbounded` if the columns separate the classes. `ridge` is on the summed loss."""
     if is_constant_on(sample, y):
         return constant_fit(sample, y)
-    projection = projection_on(sample, columns)
+    projection = Projection(sample.x, sample.shares, columns)  # not a reused one, which would keep its basis
     # Without a ridge, orthonormal columns give the same fit and make Newton's steps well conditioned.
     x = sample.x[:, columns] if ridge else projection.basis[:, 1:]
     problem = Newton(Sample(x, sample.shares), Logistic(y))

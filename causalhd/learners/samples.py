@@ -1,11 +1,18 @@
 """A design's rows as the solvers take them, shared so that covariances are computed once."""
 
+from causalhd.arrays import Array
 from causalhd.design import Design
+from causalhd.reuse import reused
 from causalhd.solvers.sample import Sample
 
 
 def whole_sample(design: Design) -> Sample:
-    return design.shared("sample", lambda: Sample(design.x, design.weights, design.clusters, eager=True))
+    return design.shared("sample", lambda: _sample_of(design.x, design.weights, design.clusters))
+
+
+@reused
+def _sample_of(x: Array, weights: Array, clusters: Array | None) -> Sample:
+    return Sample(x, weights, clusters, eager=True)
 
 
 def arm_sample(design: Design, arm: int) -> Sample:

@@ -9,9 +9,11 @@ from causalhd.design import Design
 from causalhd.errors import CausalError, counted, listing
 from causalhd.learners.plug_in import PlugIn
 from causalhd.learners.prepared import prepared
+from causalhd.learners.samples import whole_sample
 from causalhd.learners.union import assignment_lasso
 from causalhd.overlap.determined import crossed_controls, difference_in_differences_note, refuse_step
 from causalhd.overlap.regions import LEAST_SHARE, RegionSearch, lacking
+from causalhd.reuse import once
 from causalhd.scores.checks import NoCounterparts, arm_name
 from causalhd.scores.propensity import Arms
 
@@ -44,11 +46,17 @@ def check_overlap(design: Design, estimand: str, *, average_slope: bool) -> Over
         if average_slope and estimand != "overlap" and design.treatment.kind == "continuous" and not design.instrument:
             _refuse_constant_dose(design)
         return None
-    arms, propensity = Arms.of(design, estimand), propensities(design)
+    propensity = propensities(design)
     if design.propensity is not None:
         return Overlap(propensity, 0.0, [])
     if crossed := crossed_controls(design):
         return _as_difference_in_differences(design, estimand, crossed, propensity)
+    inputs = ("overlap", whole_sample(design), design.assignment.arm, *propensity.T)
+    return once(inputs, lambda: _of_arms(design, estimand, propensity))
+
+
+def _of_arms(design: Design, estimand: str, propensity: Array) -> Overlap:
+    arms = Arms.of(design, estimand)
     # beyond[k]: the rows of other arms that are less likely to be in arm k than any of its own.
     beyond = np.array([chance < chance[arms.arm == k].min() * (1 - 1e-9) for k, chance in enumerate(propensity.T)])
     unmatched = beyond.any(axis=0)

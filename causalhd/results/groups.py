@@ -1,6 +1,5 @@
 """Effects in subgroups, from the score of the whole fit."""
 
-from dataclasses import replace
 from typing import Any
 
 import numpy as np
@@ -11,10 +10,8 @@ from causalhd.design import Design
 from causalhd.design.sizes import LEAST_IN_ARM, require_enough
 from causalhd.design.table import as_column
 from causalhd.design.text import refuse_two_spellings
-from causalhd.design.treatment import code_treatment
 from causalhd.errors import CausalError, counted
 from causalhd.formula.factors import Column, level_name
-from causalhd.formula.terms import parse
 from causalhd.inference import Estimate
 from causalhd.inference.anderson_rubin import WEAK_F
 from causalhd.results.block import Block
@@ -22,6 +19,7 @@ from causalhd.results.circular import is_cut_from
 from causalhd.results.effects import Effects, WaldTest
 from causalhd.results.fitted import Fitted
 from causalhd.results.suggestions import refitting
+from causalhd.results.unabsorbed import before_absorbing
 from causalhd.results.variables import variable
 
 MOST_VALUES = 12  # a number with more values is cut into quartiles
@@ -121,7 +119,7 @@ def group_effects(result: Fitted, by: Any) -> GroupEffects:
     slope = np.broadcast_to(estimate.slope.reshape(design.n, -1), estimate.influence.shape)
     slope = slope / slope.mean(axis=0)
     score = estimate.influence - slope * estimate.influence.mean(axis=0)
-    members, as_given = [groups.codes == code for code in range(len(labels))], _before_absorbing(result)
+    members, as_given = [groups.codes == code for code in range(len(labels))], before_absorbing(result)
     gaps, influences, slopes, estimated, reasons = [], [], [], [], []
     for k, (rows, label) in enumerate(zip(members, labels)):
         own = slope * rows[:, None]
@@ -165,17 +163,6 @@ def group_effects(result: Fitted, by: Any) -> GroupEffects:
     if ungrouped := int((groups.codes < 0).sum()):
         table.notes.append(f"Left out for a missing group: {counted(ungrouped, 'row')}.")
     return table
-
-
-def _before_absorbing(result: Fitted) -> Design:
-    """With the arms or doses as they were: less their fixed effects, they vary even where nobody is treated."""
-    design = result.design
-    if not design.absorbed.rank:
-        return design
-    roles = parse(result.run.formula, None, tuple(design.variables), ())
-    treatment = code_treatment("treatment", roles.treatments, design.variables, design.n)
-    instrument = design.instrument and code_treatment("instrument", roles.instruments, design.variables, design.n)
-    return replace(design, treatment=treatment, instrument=instrument)
 
 
 def _require_variation(as_given: Design, design: Design, rows: Array, label: str) -> None:

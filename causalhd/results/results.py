@@ -14,6 +14,7 @@ from causalhd.results.balance import Balance, balance
 from causalhd.results.effects import Effects
 from causalhd.results.fitted import Fitted
 from causalhd.results.groups import GroupEffects, group_effects, honest_ranking
+from causalhd.results.randomization import RandomizationTest, randomization_test
 from causalhd.results.ranking_tables import Rate
 from causalhd.results.ratios import ratios
 from causalhd.results.sensitivity import Sensitivity, has_sensitivity, sensitivity
@@ -139,6 +140,17 @@ class Results(Fitted):
             benchmark: Controls whose own strength is reported beside it, by refitting without them.
         """
         return sensitivity(self, cf_y, cf_d, rho, level, null, benchmark)
+
+    def randomization_test(self, draws: int = 4999, seed: int | None = None) -> RandomizationTest:
+        """For an experiment: test that the treatment changes no row's outcome, by assigning it afresh.
+
+        Whole clusters are reassigned, within strata, absorbed groups and groups of equal known propensity.
+
+        Args:
+            draws: Random assignments to compare with the actual one. If there are no more others, all are used.
+            seed: By default the fit's.
+        """
+        return randomization_test(self, draws, seed)
 
     def plot_kinds(self) -> list[str]:
         applies = {

@@ -14,6 +14,7 @@ from causalhd.inference.estimate import Estimate, Riesz
 from causalhd.inference.residuals import Residuals
 from causalhd.learners.samples import whole_sample
 from causalhd.learners.union import absorbed_inflation
+from causalhd.reuse import once
 from causalhd.scores.checks import REPRODUCED, refuse_reproduced, require_room
 from causalhd.scores.top_up import top_up as top_up_weights
 from causalhd.solvers.projection import Projection
@@ -89,7 +90,8 @@ def regress(
     count, before = treatments.shape[1], treatments if others is None else np.hstack([treatments, others])
     if (width := before.shape[1] + len(columns)) > design.n:  # refused before a huge factorisation
         require_room(design, width + 1, design.n, "the sample")
-    projection = Projection(design.x, design.weights, columns, before)
+    inputs = ("regression", whole_sample(design), columns, *before.T)
+    projection = once(inputs, lambda: Projection(design.x, design.weights, columns, before))
     require_room(design, projection.rank, design.n - design.absorbed.rank, "the sample")
     weights, unexplained = projection.slope_weights(count)
     if unexplained.min() <= REPRODUCED:

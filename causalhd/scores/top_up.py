@@ -12,6 +12,7 @@ import numpy as np
 
 from causalhd.arrays import Array
 from causalhd.errors import ConvergenceError
+from causalhd.reuse import reused
 from causalhd.solvers import passes
 from causalhd.solvers.descent import solve_semidefinite
 from causalhd.solvers.engine import minimise
@@ -26,6 +27,7 @@ _LEAST_SD, _FLOOR_SD = 1e-4, 0.1
 _TOLERANCE, _STEPS = 1e-8, 100
 
 
+@reused
 def top_up(sample: Sample, refits: Sequence[Projection], weights: Array, imbalance: Array | None = None) -> Array:
     """New weights for the estimate `weights @ y`. Only the rows of `sample` move.
 

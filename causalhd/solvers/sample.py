@@ -8,6 +8,7 @@ import numpy as np
 from scipy.linalg.blas import dger
 
 from causalhd.arrays import Array
+from causalhd.reuse import reused
 from causalhd.solvers import passes
 from causalhd.solvers.projection import Projection
 
@@ -33,6 +34,7 @@ class Sample:
         self._cache = np.empty((0, self.p))
         self._cached = 0
 
+    @reused
     def within(self, weights: Array) -> "Sample":
         """The rows picked by a mask, or reweighted by non-negative numbers."""
         return Sample(self.x, self.shares * weights, self.clusters)
@@ -62,6 +64,7 @@ class Sample:
         """The covariance of each column with a vector (p), or with each column of a matrix (k x p)."""
         return (self.centred(values).T * self.shares) @ self.x
 
+    @reused
     def moments(self, fit: Projection) -> Array:
         """The covariances of the columns with the basis of a fit, under its weights: rank x p."""
         total = np.zeros((fit.rank, self.p))

@@ -8,14 +8,17 @@ from typing import Any
 from causalhd.call import Call
 from causalhd.catalogue import find_method
 from causalhd.design import Design
+from causalhd.design.request import Request
 from causalhd.design.table import Table
 from causalhd.errors import CausalError
 from causalhd.estimators import load_methods
+from causalhd.formula.outcomes import each_outcome
 from causalhd.parallel import parallel_map, workers
 from causalhd.registry import REGISTRY
 from causalhd.remedies import ending_with_a_call, with_a_call
 from causalhd.results import Results
 from causalhd.results.comparison import Comparison
+from causalhd.results.outcomes import SeveralOutcomes
 from causalhd.studies.designs import Designs
 
 # One or two of each family: the others are close relatives of these, or slow on large data.
@@ -42,7 +45,7 @@ _USUAL = (
 
 
 def compare(
-    formula: str | Sequence[Results] | Mapping[str, Results],
+    formula: str | Sequence[Results | SeveralOutcomes] | Mapping[str, Results | SeveralOutcomes],
     data: Any = None,
     methods: Sequence[str] | Mapping[str, Mapping[str, Any]] | None = None,
     *,
@@ -65,6 +68,29 @@ def compare(
         if data is not None or methods is not None or shared:
             raise CausalError("Give compare() either a formula and data, or results alone.")
         return _of_results(formula)
+    table = Table(data)
+    texts = Request(formula, keep=shared.get("keep")).texts(table.names)
+    outcomes = each_outcome(formula, texts.get("keep"), table.names)
+    if len(outcomes) == 1:
+        return _of_methods(formula, data, methods, n_jobs, progress, shared)
+    each = {
+        own.name: _of_methods(own.formula, data, methods, n_jobs, progress, shared | {"keep": own.keep})
+        for own in outcomes
+    }
+    return Comparison(
+        {f"{label}: {name}": result for name, own in each.items() for label, result in own.results.items()},
+        {f"{label}: {name}": reason for name, own in each.items() for label, reason in own.refusals.items()},
+    )
+
+
+def _of_methods(
+    formula: str,
+    data: Any,
+    methods: Sequence[str] | Mapping[str, Mapping[str, Any]] | None,
+    n_jobs: int | None,
+    progress: bool | None,
+    shared: Mapping[str, Any],
+) -> Comparison:
     load_methods()
     names = [methods] if isinstance(methods, str) else _candidates(shared) if methods is None else methods
     given = names if isinstance(names, Mapping) else {name: {} for name in names}
@@ -124,9 +150,14 @@ def _of_results(results: Any) -> Comparison:
     listed = list(
         results.values() if isinstance(results, Mapping) else results if isinstance(results, Sequence) else []
     )
-    if not listed or not all(isinstance(result, Results) for result in listed):
+    if not listed or not all(isinstance(result, Results | SeveralOutcomes) for result in listed):
         raise CausalError("compare() takes a formula and data, or a list or dict of results from fit().")
-    if isinstance(results, Mapping):
-        return Comparison({str(label): result for label, result in results.items()}, {})
     counts = Counter(result.method for result in listed)
-    return Comparison({r.method + f" ({k})" * (counts[r.method] > 1): r for k, r in enumerate(listed, 1)}, {})
+    numbered = [r.method + f" ({k})" * (counts[r.method] > 1) for k, r in enumerate(listed, 1)]
+    each: dict[str, Results] = {}
+    for label, result in zip(map(str, results) if isinstance(results, Mapping) else numbered, listed):
+        if isinstance(result, SeveralOutcomes):
+            each |= {f"{label}: {outcome}": own for outcome, own in result.results.items()}
+        else:
+            each[label] = result
+    return Comparison(each, {})

@@ -30,7 +30,9 @@ def one_of_every_kind():
     """What the release could make, and what it could not."""
     rare = chd.fit("y ~ d", {"y": [1] * 8 + [0] * 92, "d": [0] * 50 + [1] * 50}).ratio()
     synthetic = chd.fit("cigsale ~ prop99", chd.datasets.load("prop99"), "synthdid", unit="state", time="year")
-    return [synthetic, rare, *linear_models(), *members([make() for make in FITS.values()]).values()]
+    several = fit("regression", "y + event ~ z | x1")
+    newer = [synthetic, rare, several, several["y"].randomization_test(99), *linear_models()]
+    return [*newer, *members([make() for make in FITS.values()]).values()]
 
 
 if __name__ == "__main__":  # python -m tests.storage.schema

@@ -13,6 +13,7 @@ from causalhd.design import Design
 from causalhd.errors import CausalError, ConvergenceError, listing
 from causalhd.learners.samples import whole_sample
 from causalhd.overlap import LEAST_EFFECTIVE
+from causalhd.reuse import once
 from causalhd.scores.checks import arm_name
 from causalhd.scores.propensity import Arms
 from causalhd.solvers.distances import Distance
@@ -118,7 +119,9 @@ class ArmProgram:
         return cls(design, arm, loss, solver, constraints and _on_rows(constraints, design, arms, loss.rows))
 
     def solve(self, penalty: Penalty) -> Solution:
-        return solve(whole_sample(self.design), self.loss, penalty, self.solver, self.extra)
+        sample = whole_sample(self.design)
+        inputs = ("balance", sample, self.loss.own, penalty.terms)
+        return once(inputs, lambda: solve(sample, self.loss, penalty, self.solver, self.extra))
 
     def refusal(self, error: Unbounded, remedy: str, tolerance: float = 0.0) -> CausalError:
         subject = f"{arm_name(self.design, self.arm)} with the target population"

@@ -7,6 +7,7 @@ import numpy as np
 from causalhd.arrays import Array
 from causalhd.design import Design
 from causalhd.inference.stacking import FittedIndex
+from causalhd.reuse import reused
 from causalhd.scores.checks import arm_name, require_room
 from causalhd.scores.outcomes import OutcomeModels
 from causalhd.scores.propensity import Arms, Weighting, inverse_probability, logit_propensity
@@ -29,7 +30,7 @@ def fit_logit(design: Design, arms: Arms, clip: float | None) -> Logit:
         require_room(design, rank, int(sizes[arm]), arm_name(design, arm))
     chance = logit_propensity(design, np.arange(design.p))
     weighting = inverse_probability(arms, chance, clip)
-    index = None if arms.known else FittedIndex.of_logit(design.x, design.weights, arms.arm, chance)
+    index = None if arms.known else reused(FittedIndex.of_logit)(design.x, design.weights, arms.arm, chance)
     slope = chance - arms.arm if arms.target is None else (1.0 - 2 * arms.arm) * (arms.arm != arms.target)
     return Logit(chance, weighting, index, slope * ~weighting.bounded)
 

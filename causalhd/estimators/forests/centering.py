@@ -14,6 +14,7 @@ from causalhd.forest.grow import Training
 from causalhd.forest.settings import Settings
 from causalhd.learners.forest import forest_means, stacked_means
 from causalhd.learners.samples import whole_sample
+from causalhd.reuse import once
 
 
 @dataclass(frozen=True, eq=False)
@@ -62,6 +63,10 @@ class Centering:
         return Centred(y, d, d if design.instrument is None else self._part(design.instrument, 3, "z_hat", z_hat))
 
     def means(self, columns: Array, stream: int, binary: bool = False) -> Array:
+        inputs = ("centring", whole_sample(self.design), self.lasso, stream, binary, *columns.T)
+        return once(inputs, lambda: self._fitted_means(columns, stream, binary))
+
+    def _fitted_means(self, columns: Array, stream: int, binary: bool) -> Array:
         seed, centre = (self.seed, stream), np.average(columns, axis=0, weights=self.design.weights)
         if not self.lasso:
             return centre + forest_means(self.training, columns - centre, self.settings, seed).predict(None)

@@ -2,17 +2,48 @@
 
 from collections.abc import Iterable, Iterator, Sequence
 from functools import cached_property
+from typing import NamedTuple
 
 import numpy as np
 
 from causalhd.arrays import Array
 from causalhd.forest.binning import BINS, Bins
 from causalhd.learners.search.terms import RAW, STEP, Factor, Term, evaluate
+from causalhd.reuse import reused
 from causalhd.solvers import passes
 from causalhd.solvers.projection import Projection
 from causalhd.solvers.sample import Sample
 
 _WINSOR = 0.005
+
+
+class _Binned(NamedTuple):
+    """One column, on the sample's rows."""
+
+    sign: float
+    limits: Array  # at which it is winsorised
+    binary: bool
+    cuts: Array
+    centres: Array
+    codes: Array
+    commonest: int  # of its bins
+
+
+def _binned(values: Array, *, signed: bool) -> _Binned:
+    centred = values - values.mean()
+    sign = -1.0 if signed and (centred * centred) @ centred < -1e-9 * len(values) else 1.0
+    values = sign * values
+    ordered, tail = np.sort(values), int(_WINSOR * len(values))
+    bins = Bins.of(ordered[:, None])
+    binary, codes = bins.counts[0] <= 2, bins.codes(values[:, None])[:, 0]
+    limits, sizes = ordered[[0, -1]] if binary else ordered[[tail, -1 - tail]], np.bincount(codes, minlength=BINS)
+    centres = np.bincount(codes, values.clip(*limits), BINS) / np.maximum(sizes, 1)
+    return _Binned(sign, limits, binary, bins.cuts[0], centres, codes, int(sizes.argmax()))
+
+
+@reused
+def _binned_controls(sample: Sample) -> list[_Binned]:
+    return [_binned(column[sample.rows], signed=True) for column in sample.x.T]
 
 
 class Columns:
@@ -25,26 +56,11 @@ class Columns:
         self.sample, self.p, self.first_arm = sample, sample.p, sample.p + len(derived)
         added = [*(sample.centred(column) / sample.spread(column) for column in derived), *assigned]
         self._added, self.count = np.reshape(added, (len(added), len(sample.x))).T, sample.p + len(added)
-        self.signs, self._limits = np.ones(self.count), np.empty((self.count, 2))
-        self.binary = np.zeros(self.count, dtype=bool)
-        self.cuts, self.centres = np.empty((self.count, BINS)), np.zeros((self.count, BINS))
-        self.codes = np.empty((self.count, sample.n), dtype=np.uint8)  # of the sample's rows
-        self.commonest = np.empty(self.count, dtype=np.intp)  # of each column's bins
-        for j in range(self.count):
-            self._prepare(j, self.column(j)[sample.rows])
-
-    def _prepare(self, j: int, values: Array) -> None:
-        centred = values - values.mean()
-        if j < self.first_arm and (centred * centred) @ centred < -1e-9 * len(values):
-            self.signs[j], values = -1, -values
-        ordered, tail = np.sort(values), int(_WINSOR * len(values))
-        bins = Bins.of(ordered[:, None])
-        self.cuts[j], self.binary[j] = bins.cuts[0], bins.counts[0] <= 2
-        self._limits[j] = ordered[[0, -1]] if self.binary[j] else ordered[[tail, -1 - tail]]
-        self.codes[j] = bins.codes(values[:, None])[:, 0]
-        sizes = np.bincount(self.codes[j], minlength=BINS)
-        self.centres[j] = np.bincount(self.codes[j], values.clip(*self._limits[j]), BINS) / np.maximum(sizes, 1)
-        self.commonest[j] = sizes.argmax()
+        binned = [*_binned_controls(sample)]
+        binned += [_binned(column[sample.rows], signed=j < self.first_arm) for j, column in enumerate(added, self.p)]
+        self.signs, self._limits, self.binary, self.cuts, self.centres, self.codes, self.commonest = map(
+            np.array, zip(*binned)
+        )
 
     @cached_property
     def first_cells(self) -> Array:

@@ -1,0 +1,66 @@
+"""A formula with several outcomes is one fit for each, joined."""
+
+from dataclasses import replace
+
+import numpy as np
+
+from causalhd.call import Call
+from causalhd.design.build import build_design
+from causalhd.design.sampling import Scheme
+from causalhd.design.table import Table
+from causalhd.errors import CausalError
+from causalhd.formula.outcomes import OneOutcome, each_outcome, with_outcomes
+from causalhd.results import Results
+from causalhd.results.outcomes import SeveralOutcomes
+from causalhd.reuse import Answers, reusing
+
+
+def outcomes_of(call: Call, table: Table) -> list[OneOutcome]:
+    texts = call.request.texts(table.names)
+    return each_outcome(texts["formula"], texts.get("keep"), table.names)
+
+
+def for_outcome(call: Call, outcome: OneOutcome) -> Call:
+    return replace(call, request=replace(call.request, formula=outcome.formula, keep=outcome.keep))
+
+
+def fit_outcomes(call: Call, table: Table) -> Results | SeveralOutcomes:
+    """Of a formula with one outcome or more."""
+    outcomes = outcomes_of(call, table)
+    if len(outcomes) == 1:
+        return call.run(build_design(call.request, table), table)
+    results, answers = {}, None
+    for outcome in outcomes:
+        own, answers = for_outcome(call, outcome), Answers(answers)
+        try:
+            with reusing(answers):
+                results[outcome.name] = own.run(build_design(own.request, table), table)
+        except CausalError as error:
+            _restate(error, call.request.formula, outcome, outcomes)
+            raise
+        _require_score(results[outcome.name], outcome)
+    rows = np.unique(np.concatenate([result.design.rows for result in results.values()]))
+    sampling, _ = Scheme(table, call.request.cluster, call.request.strata).on(rows, np.ones(len(rows)), [])
+    return SeveralOutcomes(results, rows, sampling)
+
+
+def _restate(error: CausalError, formula: str, failed: OneOutcome, outcomes: list[OneOutcome]) -> None:
+    """Make one outcome's refusal that of the whole call. The last resort is to leave that outcome out."""
+    remedies = [
+        {**remedy, "formula": with_outcomes(str(remedy["formula"]), outcomes)} if "formula" in remedy else remedy
+        for remedy in error.remedies
+    ]
+    others = [outcome for outcome in outcomes if outcome is not failed]
+    error.args, error.remedies = (f"For the outcome {failed.name}: {error}",), tuple(remedies)
+    error.last_resorts += ({"formula": with_outcomes(others[0].formula, others), "keep": others[0].keep},)
+
+
+def _require_score(result: Results, outcome: OneOutcome) -> None:
+    if result.estimate.influence is None:
+        scored = [{"method": "auto"}] if result.run.entry.unconfounded else []
+        raise CausalError(
+            f"This {result.method} fit has no score for each row, so the covariance of several outcomes is unknown. "
+            "Fit one outcome at a time, or use a method that has one.",
+            *scored,
+            {"formula": outcome.formula, "keep": outcome.keep},
+        )
