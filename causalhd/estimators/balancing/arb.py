@@ -78,7 +78,8 @@ def arb(
     if top_up:
         effect = with_top_up(design, arms, weights, union_models(design, arms), in_sample=in_sample)
     else:
-        penalties = Penalties(seed, 5 if folds is None else folds, outcome_penalty=outcome_penalty)
+        penalties = Penalties(seed, folds, outcome_penalty=outcome_penalty)
+        penalties.refuse_idle_folds(propensity=False, outcome=True)
         effect = _with_elastic_nets(design, arms, weights, penalties, l1_ratio or 0.9, in_sample)
     if in_sample:
         notes.insert(0, "The interval is for the average over this sample's controls, not the population's.")

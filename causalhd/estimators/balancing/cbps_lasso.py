@@ -7,6 +7,7 @@ from scipy.special import ndtri
 
 from causalhd.arrays import Array
 from causalhd.design import Design
+from causalhd.errors import CausalError
 from causalhd.estimators.balancing.adjustment import (
     as_plain,
     beside_augmented,
@@ -47,7 +48,7 @@ def cbps_lasso(
     seed: int,
     propensity_penalty: float | None = None,
     outcome_penalty: float | None = None,
-    folds: int = 5,
+    folds: int | None = None,
     refit: bool = True,
     augment: bool = True,
     top_up: bool | None = None,
@@ -59,7 +60,7 @@ def cbps_lasso(
     Args:
         propensity_penalty: On every coefficient; by default each is set from the noise in its gradient.
         outcome_penalty: Of the outcome lassos; by default it is cross-validated.
-        folds: Of that cross-validation.
+        folds: Of that cross-validation; 5 by default.
         refit: Fit exact CBPS on the selected controls together with those of the outcome lassos.
         augment: Correct the weighted means by an outcome regression. With neither this nor `refit`, the
             estimate has the lasso's bias and no interval.
@@ -67,10 +68,18 @@ def cbps_lasso(
     """
     arms, tuning = Arms.of(design, estimand), Penalties(seed, folds, propensity_penalty, outcome_penalty)
     top_up, loss = wants_top_up(top_up, augment, "augment=True"), cbps_loss(arms)
+    has_lassos = refit or not top_up
+    tuning.refuse_idle_folds(propensity=False, outcome=has_lassos)
+    if outcome_penalty is not None and not has_lassos:
+        raise CausalError(
+            "With refit=False and the top-up, no outcome lasso is used. Leave outcome_penalty= out.",
+            {"top_up": False},
+            {"outcome_penalty": None},
+        )
     coef, objective = _penalised(design, loss, propensity_penalty)
     intercept, slopes, notes = coef[0], coef[1:], list[str]()
     selected = slopes.nonzero()[0]
-    lassos = {k: outcome_lasso(design, k, tuning) for k in arms.modelled}
+    lassos = {k: outcome_lasso(design, k, tuning) for k in arms.modelled} if has_lassos else {}
     if refit:
         union = np.unique(np.concatenate([selected, *(lasso.selected for lasso in lassos.values())]))
         solution, notes = nearly_exact(design, loss, union, f"the arms of {design.treatment.name!r}", "dual")

@@ -35,7 +35,7 @@ def hdcbps(
     family: Family | None = None,
     propensity_penalty: float | None = None,
     outcome_penalty: float | None = None,
-    folds: int = 5,
+    folds: int | None = None,
     top_up: bool = True,
     solver: Solver = "dual",
 ) -> Estimate:
@@ -45,12 +45,13 @@ def hdcbps(
         family: The outcome model; by default a logit for a binary outcome, and otherwise linear.
         propensity_penalty: Of the logistic lasso; by default it is cross-validated.
         outcome_penalty: Of the outcome lassos; likewise.
-        folds: Of the cross-validation.
+        folds: Of the cross-validation; 5 by default.
         top_up: Augment by a refit on the selected controls, and rebalance the others.
         solver: "cvxpy" solves the recalibration's primal program instead of its dual.
     """
     arms, family = Arms.of(design, estimand), family_of(design, family)
     tuning = Penalties(seed, folds, propensity_penalty, outcome_penalty)
+    tuning.refuse_idle_folds(propensity=not arms.known, outcome=True)
     index, level = known_log_odds(design, tuning), None
     if index is None:
         model = Tuned(design, whole_sample(design), Logistic(design.d), design.d)

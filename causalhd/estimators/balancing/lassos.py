@@ -8,6 +8,7 @@ import numpy as np
 from causalhd.arrays import Array
 from causalhd.design import Design
 from causalhd.errors import CausalError, require_between, require_count
+from causalhd.learners.crossfit import TUNING_FOLDS
 from causalhd.learners.folds import draw_folds
 from causalhd.learners.lasso import Path, lasso_penalty
 from causalhd.learners.refit import is_constant_on
@@ -32,15 +33,22 @@ class Penalties:
     """How penalties are chosen: as given, or else by cross-validation."""
 
     seed: int
-    folds: int = 5
+    folds: int | None = None
     propensity_penalty: float | None = None
     outcome_penalty: float | None = None
 
     def __post_init__(self) -> None:
-        require_count("folds", self.folds, 2)
+        if self.folds is not None:
+            require_count("folds", self.folds, 2)
         for name in ("propensity_penalty", "outcome_penalty"):
             if getattr(self, name) is not None:
                 require_between(name, getattr(self, name), 0)
+
+    def refuse_idle_folds(self, *, propensity: bool, outcome: bool) -> None:
+        """Of a method that cross-validates those penalties, unless they are given."""
+        is_tuned = (propensity and self.propensity_penalty is None) or (outcome and self.outcome_penalty is None)
+        if self.folds is not None and not is_tuned:
+            raise CausalError("With these settings no penalty is cross-validated. Leave folds= out.", {"folds": None})
 
 
 @dataclass(frozen=True)
@@ -71,7 +79,7 @@ class Tuned:
     def best_level(self, tuning: Penalties) -> float:
         """The level of least held-out loss."""
         sample, kept = self.sample, self.design.kept
-        folds = draw_folds(sample, tuning.folds, generator(tuning.seed), self.classes)
+        folds = draw_folds(sample, tuning.folds or TUNING_FOLDS, generator(tuning.seed), self.classes)
         training = sample.training_samples(folds, covariances=isinstance(self.loss, Squared))
         with np.errstate(divide="ignore"):
             starts = [self.loss.start(part.shares) for part in training]

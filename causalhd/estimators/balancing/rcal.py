@@ -51,7 +51,7 @@ def rcal(
     family: Literal["gaussian", "binomial"] | None = None,
     propensity_penalty: float | None = None,
     outcome_penalty: float | None = None,
-    folds: int = 5,
+    folds: int | None = None,
     refit: bool = True,
     augment: bool = True,
     top_up: bool | None = None,
@@ -64,7 +64,7 @@ def rcal(
         propensity_penalty: The largest imbalance left; by default it is cross-validated.
         outcome_penalty: Of the weighted outcome lassos. By default it is cross-validated, or with `refit`
             the plug-in lassos alone choose the controls.
-        folds: Of the cross-validation.
+        folds: Of the cross-validation; 5 by default.
         refit: Refit the weighted outcome model without a penalty, on the controls that predict the
             outcome or the treatment.
         augment: False gives regularised inverse probability weighting, which has the lasso's bias and
@@ -74,6 +74,7 @@ def rcal(
     """
     arms, model = Arms.of(design, estimand), family_of(design, family)
     tuning = Penalties(seed, folds, propensity_penalty, outcome_penalty)
+    tuning.refuse_idle_folds(propensity=not arms.known, outcome=not refit)
     top_up = wants_top_up(top_up, refit and augment, "refit=True and augment=True")
     odds, details = _odds(design, arms, tuning, solver)
     weights, lassos = odds_weights(design, arms, odds), {}

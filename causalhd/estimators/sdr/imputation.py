@@ -44,6 +44,9 @@ def imputed_means(
     if failed > _MOST_FAILED * draws:
         raise CausalError(f"{note} The augmented estimator needs no bootstrap.", {"estimator": None, "draws": None})
     means = fitted.centre + fitted.scale * _means(rows, curves, arms.target)
+    if design.sampling.small_sample and design.clusters is not None:
+        count = design.clusters.max() + 1  # resampling G clusters understates a variance by (G - 1) / G
+        found = means + (found - means) * np.sqrt(count / (count - 1))
     notes = [_CAUTION, *[note] * bool(failed)]
     estimate = Estimate(means, covariance=np.cov(found.T), draws=found, notes=notes, facts={"Std. errors": "bootstrap"})
     return estimate, fitted.scale * (curves[1] - curves[0])
