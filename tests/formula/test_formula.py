@@ -88,7 +88,7 @@ def test_a_sum_of_five_thousand_terms():
         ("y ~ d | log(g)", "'g' holds text"),
         ("y ~ d | y + a", "'y' is the outcome"),
         ("y ~ y | a", "both the outcome and the treatment"),
-        ("y + a ~ d", "one outcome"),
+        ("1 ~ d", "one outcome"),
         ("d | a", "no outcome"),
         ("y ~ . | a", "only among the controls"),
         ("y ~ d | a | z | b", "3 is the most"),
