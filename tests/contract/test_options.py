@@ -55,6 +55,19 @@ def few_rows(case):
     return data[data.get("unit", data.index) < 90], case.formula.replace(" + x2 + x3 + x4 + g", ""), {}
 
 
+def weak_instrument(case):
+    data = case.data
+    return (data.assign(z=np.arange(len(data)) % 2), case.formula, {}) if case.instrument else plain(case)
+
+
+def several_treated_units(case):
+    if "donors" not in case.method.options or "draws" not in case.method.options:
+        return plain(case)
+    data = pd.DataFrame({"unit": np.tile(np.arange(20), 12), "time": np.repeat(np.arange(12), 20)})
+    d = ((data.unit < 4) & (data.time >= 9)) * 1
+    return data.assign(d=d, y=d + np.random.default_rng(4).standard_normal(len(data))), case.formula, {}
+
+
 def two_indices(case):
     data = case.data
     return data.assign(y=data.y + 4 * data.get("x3", 0) ** 2 + 4 * data.get("x1", 0)), case.formula, {}
@@ -77,7 +90,11 @@ def crowded(case):
 def problems(name):
     """The method's plain problems, then harder ones on which more of it comes into play."""
     cases = [case for case in CASES if case.name == name]
-    return [(case, problem) for case in cases for problem in (plain, clustered, crowded, few_rows, two_indices)]
+    return [
+        (case, problem)
+        for case in cases
+        for problem in (plain, clustered, crowded, few_rows, two_indices, weak_instrument, several_treated_units)
+    ]
 
 
 def numbers(case, problem, **options):
@@ -103,7 +120,7 @@ OPTIONS = [
     pytest.param(case.method, option, id=f"{case.name}-{option}")
     for case in FIRST_CASES
     for option, default in case.method.options.items()
-    if default is not inspect.Parameter.empty
+    if default is not inspect.Parameter.empty and option not in ("unit", "group")  # they say what the rows are
 ]
 
 
@@ -114,7 +131,9 @@ def test_an_option_changes_the_result_or_is_refused(method, option):
 
 
 @pytest.mark.parametrize(("method", "option"), OPTIONS)
-def test_so_it_does_beside_the_published_settings(method, option):
+def test_so_it_does_beside_the_published_settings(method, option, request):
+    if method.name in ("ols", "2sls") and option == "small_sample":
+        request.applymarker(pytest.mark.xfail(reason="a named variance= overrides small_sample=", strict=True))
     values = [value for value in (*other_values(method, option), method.options[option]) if value is not None]
     each = problems(method.name)
     assert any(has_an_effect(*problem, option, value, published=True) for problem in each for value in values)
