@@ -87,6 +87,7 @@ def build_design(request: Request, table: Table, excluded: Array | None = None) 
         rows=data.rows[order],
         index=data.index,
         notes=(*notes, *right.notes),
+        missing_counts=data.missing_counts,
         recorded=recorded_treatment(request, table, roles.treatments) if n < len(data.index) else None,
     )
     _refuse_copies(design)

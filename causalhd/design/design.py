@@ -149,6 +149,7 @@ class Design:
     index: pd.Index  # the caller's row labels, dropped rows included
     notes: tuple[str, ...]
     recorded: pd.DataFrame | None = None  # a panel's unit, time and d, in the rows that were dropped too
+    missing_counts: dict[str, int] | None = None  # for each formula variable with gaps, in all the caller's rows
     as_given: bool = False  # the controls are neither prepared nor completed, as in a result of format 1
     _shared: dict[Hashable, Any] = field(default_factory=dict, init=False, repr=False)
 

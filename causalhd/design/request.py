@@ -79,6 +79,7 @@ class Selection:
     rows: Array
     index: pd.Index
     incomplete: bool
+    missing_counts: dict[str, int]
     notes: list[str]
 
 
@@ -105,7 +106,8 @@ def select(request: Request, table: Table, excluded: Array | None = None) -> Sel
     needed = [roles.outcome, *roles.treatments, *roles.instruments, tuple(absorbed.computed)]
     factors = [factor for term in needed for factor in term] + ([] if request.incomplete_controls else controls)
     read = absorbed.columns | columns
-    gaps = gaps_in({name: read[name] for factor in factors for name in factor.required})
+    required = dict.fromkeys(name for factor in factors for name in factor.required)
+    gaps = gaps_in({name: read[name] for name in required})
     gaps |= gaps_in(labels | {sources[role]: values for role, values in numbers.items()})
     gaps |= {sources.get(option, option): values.isna().to_numpy() for option, values in per_row.items()}
 
@@ -143,6 +145,8 @@ def select(request: Request, table: Table, excluded: Array | None = None) -> Sel
             notes.append(f"Dropped {counted(alone, 'row')} {why}.")
 
     rows = np.flatnonzero(used)
+    tolerated = gaps_in({name: columns[name] for name in columns if name not in required})
+    missing_counts = {name: int(gap.sum()) for name, gap in (gaps | tolerated).items() if name in columns}
     if not used.all():
         columns = {name: values[rows] for name, values in columns.items()}
     for name, values in labels.items():
@@ -154,6 +158,7 @@ def select(request: Request, table: Table, excluded: Array | None = None) -> Sel
     sampling, sampled_by = scheme.on(rows, weights / weights.mean(), notes)
     return Selection(
         roles=roles,
+        missing_counts=missing_counts,
         columns=columns,
         sampling=sampling,
         chances={k: numbers[k][rows] if k in numbers else np.full(len(rows), float(v)) for k, v in chances.items()},

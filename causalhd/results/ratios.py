@@ -6,6 +6,7 @@ import numpy as np
 import pandas as pd
 
 from causalhd.arrays import Array
+from causalhd.design import Design
 from causalhd.errors import CausalError, listing
 from causalhd.inference.rare_events import TwoRisks
 from causalhd.inference.variance import critical_value
@@ -40,6 +41,10 @@ class RareEventRatios(Ratios):
     def _limits(self, alpha: float, simultaneous: bool) -> Array:
         each = alpha / len(self.tests) if simultaneous else alpha
         return np.array([test.limits(critical_value(each, df)) for test, df in zip(self.tests, self._df)])
+
+
+def ratio_labels(design: Design) -> list[str]:
+    return [label.replace(" - ", " / ") for label in design.treatment.labels]
 
 
 def ratios(means: Effects, kind: str, labels: list[str], binary_outcome: bool, sizes: list[float] | None) -> Ratios:

@@ -1,6 +1,6 @@
 """The result of one fit."""
 
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 from dataclasses import replace
 from typing import Any
 
@@ -11,14 +11,16 @@ from causalhd.arrays import Array
 from causalhd.design.design import is_binary
 from causalhd.errors import CausalError
 from causalhd.results.balance import Balance, balance
+from causalhd.results.e_value import EValue, e_value
 from causalhd.results.effects import Effects
 from causalhd.results.fitted import Fitted
 from causalhd.results.groups import GroupEffects, group_effects, honest_ranking
 from causalhd.results.randomization import RandomizationTest, randomization_test
 from causalhd.results.ranking_tables import Rate
-from causalhd.results.ratios import ratios
+from causalhd.results.ratios import ratio_labels, ratios
 from causalhd.results.sensitivity import Sensitivity, has_sensitivity, sensitivity
 from causalhd.results.suggestions import other_methods, refitting
+from causalhd.results.table_one import TableOne, table_one
 from causalhd.results.variation import (
     DECILES,
     best_linear_projection,
@@ -53,6 +55,15 @@ class Results(Fitted):
             raise CausalError(f"This fit has no weights, so it has no balance table.{self._weighting('.balance()')}")
         return balance(self.design, self.estimate, self.estimand)
 
+    def table_one(self, *, labels: Mapping[str, str] | None = None, decimals: int | None = None) -> TableOne:
+        """Each arm's controls in the data's units, with missing counts, before and after weighting.
+
+        Args:
+            labels: New names for variables, and for arms such as "d = 1".
+            decimals: Of means and standard deviations; by default enough for three digits of the latter.
+        """
+        return table_one(self, labels or {}, decimals)
+
     def _weighting(self, verb: str) -> str:
         if not self.design.assignment.levels:
             return " Weights need a treatment with arms, and no absorbed effects."
@@ -71,7 +82,7 @@ class Results(Fitted):
 
     def ratio(self, kind: str = "risk") -> Effects:
         """The "risk" or "odds" ratio of each arm's mean to the reference arm's."""
-        labels = [label.replace(" - ", " / ") for label in self.design.treatment.labels]
+        labels = ratio_labels(self.design)
         return ratios(self.arm_means(), kind, labels, is_binary(self.design.y), self.details.get("effective_rows"))
 
     def group_effects(self, by: str | pd.Series) -> GroupEffects:
@@ -151,6 +162,15 @@ class Results(Fitted):
             seed: By default the fit's.
         """
         return randomization_test(self, draws, seed)
+
+    def e_value(self, alpha: float = 0.05, null: float = 1.0) -> EValue:
+        """The risk ratio, with both treatment and outcome, that a hidden confounder needs to explain the effect.
+
+        Args:
+            alpha: Of the interval, whose nearer limit has an E-value too.
+            null: The risk ratio that would overturn the finding.
+        """
+        return e_value(self, alpha, null)
 
     def plot_kinds(self) -> list[str]:
         applies = {

@@ -76,6 +76,30 @@ class Sensitivity(Shown):
             f"{self.robustness_value:.1%} of what is left of both {self.outcome} and the treatment; {confidence}."
         )
 
+    @property
+    def comparison(self) -> str:
+        """How the benchmark compares with the robustness value, in words; empty without one."""
+        if (mark := self.benchmark) is None:
+            return ""
+        # Its two shares differ, so it is judged by the common share that gives the same bound.
+        share = 1.0 if mark.cf_d == 1 else equal_shares(float(strength(mark.cf_y, mark.cf_d, 1)), 1)
+        share = share if mark.cf_y > 0 else 0.0
+        bound = f"its {self.level:.0%} confidence bound"
+        if share >= self.robustness_value:
+            verdict = f"could bring the estimate to {self.null:g}"
+        elif self.robustness_value_ci == 0:
+            verdict = f"would not bring the estimate to {self.null:g}, though {bound} is there already"
+        elif share >= self.robustness_value_ci:
+            verdict = f"would not bring the estimate to {self.null:g}, but could bring {bound} there"
+        else:
+            verdict = f"would bring neither the estimate nor {bound} to {self.null:g}"
+        size = f"as strong as a confounder that explains {share:.1%} of both" if share < 1 else "off the scale of cf_d"
+        return (
+            f"The benchmark {' + '.join(mark.terms)} is {size}, "
+            f"which is {'below' if share < self.robustness_value else 'above'} the robustness value of "
+            f"{self.robustness_value:.1%}: a hidden one like it {verdict}."
+        )
+
     def summary(self) -> "Summary":
         facts = {"Outcome share (cf_y)": f"{self.cf_y:g}", "Treatment share (cf_d)": f"{self.cf_d:g}"}
         facts |= {"Correlation (rho)": f"{self.rho:g}", "Robustness value": f"{self.robustness_value:.3f}"}
@@ -86,7 +110,8 @@ class Sensitivity(Shown):
             cells = [f"{value:.3f}" for value in (mark.cf_y, mark.cf_d, mark.rho)]
             row = [" + ".join(mark.terms), *cells, number(mark.estimate_without, self.lower_std_error)]
             blocks.append(Block(["Benchmark", "cf_y", "cf_d", "rho", "estimate without"], [row]))
-        return summarise("Sensitivity to hidden confounding", facts, blocks, [self.statement])
+        notes = [self.statement] if mark is None else [self.statement, self.comparison]
+        return summarise("Sensitivity to hidden confounding", facts, blocks, notes)
 
 
 def has_sensitivity(result: Fitted) -> bool:

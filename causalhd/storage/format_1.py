@@ -98,6 +98,7 @@ def _design(record: Record) -> None:
     design = record.fields
     sampling = {"weights": design.pop("weights"), "clusters": design.pop("clusters"), "small_sample": True}
     design |= {"recorded": None, "as_given": True, "sampling": Record("sampling", sampling | _SIMPLE)}
+    design["missing_counts"] = None
     _learn_summaries(record.fields)
 
 

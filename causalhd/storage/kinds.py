@@ -36,6 +36,9 @@ KINDS = {
     "benchmark": "results.sensitivity:Benchmark",
     "prediction": "results.prediction:Prediction",
     "balance": "results.balance:Balance",
+    "table_one": "results.table_one:TableOne",
+    "table_cell": "results.table_formats:Cell",
+    "e_value": "results.e_value:EValue",
     # The design
     "design": "design.design:Design",
     "treatment": "design.design:Treatment",
