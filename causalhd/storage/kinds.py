@@ -24,6 +24,7 @@ KINDS = {
     "contrasts": "results.effects:Contrasts",
     "wald_test": "results.effects:WaldTest",
     "randomization_test": "results.randomization:RandomizationTest",
+    "density_test": "results.families.rd:DensityTest",
     "ratios": "results.ratios:Ratios",
     "rare_event_ratios": "results.ratios:RareEventRatios",
     "group_effects": "results.groups:GroupEffects",

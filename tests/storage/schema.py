@@ -32,7 +32,7 @@ def one_of_every_kind():
     synthetic = chd.fit("cigsale ~ prop99", chd.datasets.load("prop99"), "synthdid", unit="state", time="year")
     several = fit("regression", "y + event ~ z | x1")
     newer = [synthetic, rare, several, several["y"].randomization_test(99), *linear_models()]
-    newer += [several["y"].table_one(), several["y"].e_value()]
+    newer += [several["y"].table_one(), several["y"].e_value(), FITS["rd"]().density_test()]
     return [*newer, *members([make() for make in FITS.values()]).values()]
 
 

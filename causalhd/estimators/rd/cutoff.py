@@ -11,7 +11,7 @@ from causalhd.design.table import as_column
 from causalhd.design.text import refuse_numbers_as_text
 from causalhd.errors import CausalError, counted, require_between
 from causalhd.estimators.rd.bandwidths import LEAST_DISTINCT
-from causalhd.estimators.rd.local import Side
+from causalhd.estimators.rd.local import Kernel, Side
 from causalhd.panel.panel import require_column
 
 
@@ -23,7 +23,7 @@ class Cutoff:
     notes: list[str]
 
 
-def read_cutoff(design: Design, running: pd.Series, cutoff: float) -> Cutoff:
+def read_cutoff(design: Design, running: pd.Series, cutoff: float, kernel: Kernel = "triangular") -> Cutoff:
     name = require_column(design, "running", running)
     values = as_column(running, name)
     if isinstance(values, pd.Categorical):
@@ -54,8 +54,8 @@ def read_cutoff(design: Design, running: pd.Series, cutoff: float) -> Cutoff:
         notes.append(f"{counted(joining, 'row')} exactly at the cutoff joined the left side, as their treatment says.")
     responses = [design.y] if is_sharp else [design.y, design.d]
     sides = [
-        _side(design, order[:middle][::-1], x[:middle][::-1].copy(), responses),
-        _side(design, order[middle:], x[middle:], responses),
+        _side(design, order[:middle][::-1], x[:middle][::-1].copy(), responses, kernel),
+        _side(design, order[middle:], x[middle:], responses, kernel),
     ]
     for side, where in zip(sides, ("below", "above")):
         if (distinct := len(side.starts) - 1) < LEAST_DISTINCT:
@@ -66,11 +66,11 @@ def read_cutoff(design: Design, running: pd.Series, cutoff: float) -> Cutoff:
     return Cutoff(name, sides, float(d[-1] - d[0]) if is_sharp else None, notes)
 
 
-def _side(design: Design, rows: Array, x: Array, responses: list[Array]) -> Side:
+def _side(design: Design, rows: Array, x: Array, responses: list[Array], kernel: Kernel) -> Side:
     clusters = None if design.clusters is None else design.clusters[rows]
     means = np.array([values.mean() for values in responses])
     centred = np.array([values[rows] - mean for values, mean in zip(responses, means)])
-    return Side(rows, x, np.abs(x), centred, np.empty((0, len(x))), clusters, means)
+    return Side(rows, x, np.abs(x), centred, np.empty((0, len(x))), clusters, means, design.weights[rows], kernel)
 
 
 def _step(design: Design, running: Array) -> tuple[str, list[dict[str, float]]]:

@@ -1,7 +1,9 @@
-"""Local polynomials on one side of a cutoff, with the triangular kernel."""
+"""Local polynomials on one side of a cutoff."""
 
+from collections.abc import Sequence
 from dataclasses import dataclass, replace
 from functools import cached_property
+from typing import Literal
 
 import numpy as np
 
@@ -13,11 +15,15 @@ from causalhd.solvers.projection import Projection
 
 NEIGHBOURS = 3
 TIE = 1.5e-8  # distances that agree this closely are equal
+Kernel = Literal["triangular", "epanechnikov", "uniform"]
+Widths = tuple[float, float]  # a bandwidth for the left side and one for the right
 
 
 @kernel
-def _polynomial_weights(x: Array, h: float, order: int, power: int, out: Array, values: Array, coef: Array) -> None:
-    """Sum over the polynomials in x / h that are orthogonal under the kernel, which stays exact on clumped x.
+def _polynomial_weights(
+    x: Array, mass: Array, h: float, order: int, power: int, out: Array, values: Array, coef: Array
+) -> None:
+    """Sum over the polynomials in x / h that are orthogonal under `mass`, which stays exact on clumped x.
 
     Rows k % 2 of `values` and `coef` hold the k-th polynomial; `coef` is shifted by one place.
     """
@@ -29,14 +35,14 @@ def _polynomial_weights(x: Array, h: float, order: int, power: int, out: Array, 
         now, other = values[k % 2], values[1 - k % 2]
         norm = moment = 0.0
         for i in range(len(x)):
-            mass = (1 - abs(x[i]) * inverse) * now[i] * now[i]
-            norm += mass
-            moment += mass * x[i] * inverse
+            square = mass[i] * now[i] * now[i]
+            norm += square
+            moment += square * x[i] * inverse
         centre, back, share = moment / norm, norm / previous, coef[k % 2, power + 1] / norm
         for _ in range(power):
             share *= inverse
         for i in range(len(x)):
-            out[i] += share * (1 - abs(x[i]) * inverse) * now[i]
+            out[i] += share * mass[i] * now[i]
             other[i] = (x[i] * inverse - centre) * now[i] - back * other[i]
         for j in range(1, power + 2):
             coef[1 - k % 2, j] = coef[k % 2, j - 1] - centre * coef[k % 2, j] - back * coef[1 - k % 2, j]
@@ -75,6 +81,8 @@ class Side:
     controls: Array  # a row for each
     clusters: Array | None
     origins: Array  # what centring took from each response, and then from each control
+    row_weights: Array  # for sampling
+    shape: Kernel = "triangular"
 
     @cached_property
     def starts(self) -> Array:
@@ -82,8 +90,8 @@ class Side:
         return np.flatnonzero(np.concatenate([[True], self.distance[1:] != self.distance[:-1], [True]]))
 
     def count(self, h: float) -> int:
-        """The rows within a bandwidth."""
-        return int(self.distance.searchsorted(h))
+        """The rows within a bandwidth. Only the uniform kernel gives weight to those at its edge."""
+        return int(self.distance.searchsorted(h * (1 + TIE) if self.shape == "uniform" else h))
 
     def distinct(self, h: float) -> int:
         return int(self.starts.searchsorted(self.count(h)))
@@ -97,12 +105,16 @@ class Side:
         return replace(self, controls=controls, origins=np.concatenate([self.origins, centres]))
 
     def kernel(self, h: float, count: int) -> Array:
-        return np.maximum(1 - self.distance[:count] / h, 0)
+        """Times the sampling weights."""
+        if self.shape == "uniform":
+            return self.row_weights[:count] * (np.arange(count) < self.count(h))
+        scaled = self.distance[:count] / h
+        return self.row_weights[:count] * np.maximum(1 - (scaled if self.shape == "triangular" else scaled**2), 0)
 
     def powers(self, order: int, h: float, count: int) -> Array:
         """Column-major, from the first power on."""
         powers = np.empty((order, count))
-        powers[0] = self.x[:count] / h
+        powers[:1] = self.x[:count] / h
         for k in range(1, order):
             np.multiply(powers[k - 1], powers[0], out=powers[k])
         return powers.T
@@ -111,7 +123,8 @@ class Side:
         """Their product with a response is the coefficient on x**power in its fit. Zeros pad them to `count`."""
         within = self.count(h)
         out = np.zeros(count or within)
-        _polynomial_weights(self.x[:within], h, order, power, out, np.zeros((2, within)), np.zeros((2, power + 2)))
+        scratch = np.zeros((2, within)), np.zeros((2, power + 2))
+        _polynomial_weights(self.x[:within], self.kernel(h, within), h, order, power, out, *scratch)
         return out
 
     def noise(self, u: Array, order: int, h: float, jackknife: bool = False) -> Array:
@@ -147,16 +160,16 @@ def without_vanishing(residuals: Array, weights: Array) -> Array:
     return residuals * (weights @ residuals**2 > 1e-14 * weights.sum())
 
 
-def control_slopes(sides: list[Side], order: int, h: float) -> Array:
+def control_slopes(sides: list[Side], order: int, widths: Sequence[float]) -> Array:
     """Responses x controls: one regression on the controls and a polynomial for each side."""
     k, p = len(sides[0].responses), len(sides[0].controls)
     if p == 0:
         return np.empty((k, 0))
     parts, kernels = [], []
-    for side in sides:
+    for side, h in zip(sides, widths):
         count = side.count(h)
         parts.append(side.detrended(np.vstack([side.responses[:, :count], side.controls[:, :count]]).T, order, h))
-        kernels.append(side.kernel(h, count))
+        kernels.append(side.kernel(h, count) / h)
     residuals, weights = np.vstack(parts), np.concatenate(kernels)
     fit = Projection(without_vanishing(residuals[:, k:], weights), weights)
     return np.array([fit.coefficients(response)[1] for response in residuals[:, :k].T])

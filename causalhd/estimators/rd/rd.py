@@ -1,4 +1,4 @@
-"""Regression discontinuity: local lines, robust bias correction, and a lasso among the controls."""
+"""Regression discontinuity: local polynomials, robust bias correction, and a lasso among the controls."""
 
 from dataclasses import replace
 
@@ -8,11 +8,11 @@ import pandas as pd
 from causalhd.arrays import Array
 from causalhd.design import Design
 from causalhd.design.sizes import LEAST_EVENTS
-from causalhd.errors import CausalError, counted, listing, require_between
+from causalhd.errors import CausalError, counted, listing, require_count
 from causalhd.estimators.rd.bandwidths import has_mass_points, optimal_bandwidths
 from causalhd.estimators.rd.cutoff import read_cutoff
-from causalhd.estimators.rd.local import NEIGHBOURS, Side, control_slopes, without_vanishing
-from causalhd.estimators.rd.window import AUTOMATIC_BANDWIDTHS, Window, wider
+from causalhd.estimators.rd.local import NEIGHBOURS, Kernel, Side, Widths, control_slopes, without_vanishing
+from causalhd.estimators.rd.window import AUTOMATIC_BANDWIDTHS, Window, as_given, read_widths, wider
 from causalhd.inference import Estimate
 from causalhd.inference.anderson_rubin import WEAK_F, AndersonRubin
 from causalhd.learners.completion import Choice
@@ -22,6 +22,7 @@ from causalhd.scores.reporting import with_selection
 from causalhd.solvers.sample import Sample
 
 FEW_CONTROLS = 5  # up to which all are used
+HIGHEST_DEGREE = 4  # choosing its bandwidth takes 8 of the 10 distinct values that a side must have
 
 
 @register(
@@ -29,7 +30,7 @@ FEW_CONTROLS = 5  # up to which all are used
     title="Regression discontinuity",
     estimands=("late",),
     treatments=("binary", "continuous"),
-    supports=("cluster", "keep"),
+    supports=("cluster", "weights", "keep"),
     unconfounded=False,
     per_row=("running",),
     use_when="The treatment, or its chance, jumps where a running variable crosses a cutoff.",
@@ -40,8 +41,11 @@ def rd(
     *,
     running: pd.Series,
     cutoff: float = 0.0,
-    h: float | None = None,
-    b: float | None = None,
+    h: float | Widths | None = None,
+    b: float | Widths | None = None,
+    each_side: bool = False,
+    kernel: Kernel = "triangular",
+    degree: int = 1,
     select: bool | None = None,
     small_sample: bool = True,
 ) -> Estimate:
@@ -50,36 +54,42 @@ def rd(
     Args:
         running: The column that decides, or shifts, the treatment.
         cutoff: Its value at which that happens.
-        h: The bandwidth of the local lines; by default the one of least mean squared error.
+        h: The bandwidth of the local fits, or a pair (left, right); by default the one of least mean squared error.
         b: The bandwidth of the bias correction; h if only that is given.
+        each_side: Choose a bandwidth for each side, in place of one for both.
+        kernel: How a row's weight falls with its distance from the cutoff.
+        degree: Of the local polynomials, from 0 to 4. The bias is estimated with one more.
         select: Choose controls by a local lasso; by default when there are more than 5.
         small_sample: Allow in the interval for few rows or clusters near the cutoff, and for many controls.
     """
-    for option, width in (("h", h), ("b", b)):
-        if width is not None:
-            require_between(option, width, 0)
+    require_count("degree", degree, 0)
+    if degree > HIGHEST_DEGREE:
+        raise CausalError(f"degree= is at most {HIGHEST_DEGREE}, and 1 or 2 is usual.", {"degree": 2})
     if h is None and b is not None:
         raise CausalError("b= needs h=. Give both, h= alone, or neither.", {"h": b}, {"b": None})
-    split = read_cutoff(design, running, cutoff)
+    if h is not None and each_side:
+        raise CausalError("each_side= chooses the bandwidths, and h= gives them.", {"each_side": None})
+    given = None if h is None else (read_widths("h", h), read_widths("b", h if b is None else b))
+    split = read_cutoff(design, running, cutoff, kernel)
     sides, columns, details = split.sides, np.arange(design.p), {}
-    if h is not None:
-        _require_windows(sides, split.name, h, b or h)
+    if given:
+        _require_windows(sides, split.name, degree, *given)
     select = design.p > FEW_CONTROLS if select is None else select
     if select and design.p:
-        details["selection_bandwidth"] = h or optimal_bandwidths(sides)[0]
-        columns = _select_controls(design, sides, details["selection_bandwidth"])
+        widths = (given or optimal_bandwidths(sides, degree, each_side))[0]
+        columns, details["selection_bandwidth"] = _select_controls(design, sides, degree, widths), as_given(widths)
     if len(columns):
         _require_room(len(columns), design.n)
         sides = [side.with_controls(design, columns) for side in sides]
-    h, b = optimal_bandwidths(sides) if h is None else (float(h), float(b or h))
-    _require_windows(sides, split.name, h, b)
-    counts = [side.count(h) for side in sides]
+    h, b = given or optimal_bandwidths(sides, degree, each_side)
+    _require_windows(sides, split.name, degree, h, b)
+    counts = [side.count(width) for side, width in zip(sides, h)]
     _require_room(len(columns), sum(counts))
     _require_events(design, np.concatenate([side.rows[:count] for side, count in zip(sides, counts)]), h)
 
-    window = Window.around(design, sides, h, b, small_sample)
-    slopes = control_slopes(sides, 1, h)
-    responses = np.hstack([side.adjusted(slopes, side.count(max(h, b))) for side in sides])
+    window = Window.around(design, sides, degree, h, b, small_sample)
+    slopes = control_slopes(sides, degree, h)
+    responses = np.hstack([side.adjusted(slopes, count) for side, count in zip(sides, window.counts)])
     if small_sample:
         window = window.allowing_for(len(columns), counts)
     effect = _effect(design, window, responses, split.first_stage)
@@ -87,15 +97,15 @@ def rd(
     notes = [*split.notes, *[f"{split.name} has mass points: many rows share a value."] * has_mass_points(sides)]
     effect = effect.described(
         notes,
-        {"Bandwidth h": f"{h:.4g}", "Bias bandwidth b": f"{b:.4g}", "Rows within h": f"{counts[0]:,} / {counts[1]:,}"},
+        {"Bandwidth h": _shown(h), "Bias bandwidth b": _shown(b), "Rows within h": f"{counts[0]:,} / {counts[1]:,}"},
         **details,
         cutoff=cutoff,
         fuzzy=split.first_stage is None,
-        h=h,
-        b=b,
+        h=as_given(h),
+        b=as_given(b),
         n_left=counts[0],
         n_right=counts[1],
-        lines=[_line(side, h) for side in sides],
+        lines=[_polynomial(side, degree, width) for side, width in zip(sides, h)],
         control_jumps=_control_jumps(design, window, columns),
     )
     return with_selection(effect, design, Choice(columns, columns)) if select else effect
@@ -133,12 +143,12 @@ def _effect(design: Design, window: Window, responses: Array, sharp_jump: float 
     )
 
 
-def _select_controls(design: Design, sides: list[Side], h: float) -> Array:
+def _select_controls(design: Design, sides: list[Side], degree: int, h: Widths) -> Array:
     """The plug-in lasso of the outcome, and of a fuzzy treatment, on the controls near the cutoff."""
-    k, rows = len(sides[0].responses), [side.rows[: side.count(h)] for side in sides]
+    k, rows = len(sides[0].responses), [side.rows[: side.count(width)] for side, width in zip(sides, h)]
     parts = [np.hstack([side.responses[:, : len(own)].T, design.x[own]]) for side, own in zip(sides, rows)]
-    residuals = np.vstack([side.detrended(part, 1, h) for side, part in zip(sides, parts)])
-    weights = np.concatenate([side.kernel(h, len(own)) for side, own in zip(sides, rows)])
+    residuals = np.vstack([side.detrended(part, degree, width) for side, part, width in zip(sides, parts, h)])
+    weights = np.concatenate([side.kernel(width, len(own)) for side, own, width in zip(sides, rows, h)])
     clusters = None if design.clusters is None else design.clusters[np.concatenate(rows)]
     sample = Sample(without_vanishing(residuals[:, k:], weights), weights, clusters)
     chosen = design.kept.copy()
@@ -154,23 +164,29 @@ def _control_jumps(design: Design, window: Window, columns: Array) -> Estimate |
     if len(columns) == 0:
         return None
     order = np.argsort(design.controls.positions[columns])
-    series = np.hstack([side.controls[order, : side.count(max(window.h, window.b))] for side in window.sides])
+    series = np.hstack([side.controls[order, :count] for side, count in zip(window.sides, window.counts)])
     return window.jumps(series)[1].combined(np.diag(design.controls.scale[columns[order]]), design.named(columns))
 
 
-def _line(side: Side, h: float) -> tuple[float, float]:
-    """The unadjusted outcome's value at the cutoff, and its slope."""
+def _polynomial(side: Side, degree: int, h: float) -> list[float]:
+    """The unadjusted outcome's value at the cutoff, its slope, and so on."""
     y = side.responses[0, : side.count(h)]
-    return float(side.origins[0] + side.weights(1, 0, h) @ y), float(side.weights(1, 1, h) @ y)
+    level, *others = (float(side.weights(degree, power, h) @ y) for power in range(degree + 1))
+    return [float(side.origins[0] + level), *others]
 
 
-def _require_windows(sides: list[Side], name: str, h: float, b: float) -> None:
-    for side, where in zip(sides, ("below", "above")):
-        short = [f"{option}={g:g}" for option, g, needed in (("h", h, 2), ("b", b, 3)) if side.distinct(g) < needed]
+def _shown(widths: Widths) -> str:
+    return " / ".join(f"{width:.4g}" for width in dict.fromkeys(widths))
+
+
+def _require_windows(sides: list[Side], name: str, degree: int, hs: Widths, bs: Widths) -> None:
+    for side, where, h, b in zip(sides, ("below", "above"), hs, bs):
+        needs = (("h", h, degree + 1), ("b", b, degree + 2))
+        short = [f"{option}={width:g}" for option, width, needed in needs if side.distinct(width) < needed]
         if short or side.count(max(h, b)) <= NEIGHBOURS:
             raise CausalError(
                 f"Too few values of {name!r} lie within {listing(short) or f'h={h:g}'} {where} the cutoff for a "
-                f"local fit. Set h= and b= above {side.nth_distance(NEIGHBOURS + 2):g}.",
+                f"local fit. Set h= and b= above {side.nth_distance(max(NEIGHBOURS, degree) + 2):g}.",
                 AUTOMATIC_BANDWIDTHS,
             )
 
@@ -185,7 +201,7 @@ def _require_room(controls: int, rows: int) -> None:
         )
 
 
-def _require_events(design: Design, rows: Array, h: float) -> None:
+def _require_events(design: Design, rows: Array, h: Widths) -> None:
     if design.binary_outcome and min(events := int(design.events[rows].sum()), len(rows) - events) < LEAST_EVENTS:
         raise CausalError(
             f"The outcome {design.outcome!r} is {design.y.max():g} in {events:,} of the {len(rows):,} rows near "

@@ -17,10 +17,12 @@ from causalhd.results.variables import variable
 _MOST_POINTS = 3000
 
 
-def _binned(x: Array, y: Array, count: int) -> tuple[Array, Array]:
+def _binned(x: Array, y: Array, count: int, weights: Array | None = None) -> tuple[Array, Array]:
     """The means of x and y in bins with equal numbers of rows."""
     bins = np.unique(np.searchsorted(np.quantile(x, np.linspace(0, 1, count + 1)[1:-1]), x), return_inverse=True)[1]
-    return np.bincount(bins, x) / np.bincount(bins), np.bincount(bins, y) / np.bincount(bins)
+    weights = np.ones(len(x)) if weights is None else weights
+    totals = np.bincount(bins, weights)
+    return np.bincount(bins, weights * x) / totals, np.bincount(bins, weights * y) / totals
 
 
 def _cloud(ax: Axes, x: Array, y: Array, k: int, name: str) -> None:
@@ -109,12 +111,32 @@ def rd(result: Any, ax: Axes | None, *, bins: int = 20) -> Axes:
     """Bin means on each side of the cutoff, and the local lines within the bandwidth."""
     ax, cutoff, points = style.axes(ax), result.cutoff, result.points
     x, y = points.running.to_numpy(), points.outcome.to_numpy()
-    for side, (rows, reach) in enumerate([(x < cutoff, -result.bandwidth), (x >= cutoff, result.bandwidth)]):
-        ax.plot(*_binned(x[rows], y[rows], bins), "o", color=BLUE, markersize=4, label="bin means" * side)
-        intercept, slope = result.local_lines().iloc[side]
-        ends = np.clip([0, reach], x.min() - cutoff, x.max() - cutoff)
-        ax.plot(cutoff + ends, intercept + slope * ends, color=ORANGE, linewidth=2, label="local lines" * side)
+    weights = points["weight"].to_numpy() if "weight" in points else np.ones(len(x))
+    for side, (rows, reach) in enumerate(zip((x < cutoff, x >= cutoff), np.multiply(result.bandwidth, [-1, 1]))):
+        means = _binned(x[rows], y[rows], bins, weights[rows])
+        ax.plot(*means, "o", color=BLUE, markersize=4, label="bin means" * side)
+        coefficients = result.local_lines().iloc[side].to_numpy()
+        end = np.clip(reach, x.min() - cutoff, x.max() - cutoff)
+        along = np.linspace(0, end, 50 if len(coefficients) > 2 else 2)
+        fitted = np.polynomial.polynomial.polyval(along, coefficients)
+        ax.plot(cutoff + along, fitted, color=ORANGE, linewidth=2, label="local fits" * side)
     ax.axvline(cutoff, color=GREY, linestyle=":")
     style.legend(ax)
     design = result.design
     return style.label(ax, design.sources.get("running", "Running variable"), design.outcome, "The jump at the cutoff")
+
+
+def bandwidth(result: Any, ax: Axes | None, *, alpha: float = 0.05) -> Axes:
+    """The estimate and its interval from half to twice the fit's bandwidth."""
+    table = result.by_bandwidth(alpha=alpha).dropna(subset="coef")
+    ax, is_shared = style.axes(ax), np.ndim(result.bandwidth) == 0
+    x = table.h_left if is_shared else table.index.to_series()
+    bounded = np.isfinite(table.ci_lower) & np.isfinite(table.ci_upper)
+    ax.vlines(x[bounded], table.ci_lower[bounded], table.ci_upper[bounded], BLUE, label=f"{1 - alpha:.0%} interval")
+    for k, at in enumerate(x[~bounded]):
+        ax.axvline(at, color=BLUE, linestyle="--", linewidth=1, label=None if k else "unbounded interval")
+    ax.plot(x, table.coef, "o", color=BLUE, markersize=4)
+    ax.plot(x.loc[1.0], table.coef.loc[1.0], "D", color=ORANGE, label="this fit")
+    style.legend(ax)
+    name = "Bandwidth h" if is_shared else "Multiple of each side's bandwidth"
+    return style.label(ax, name, effect_label(result), "The estimate by bandwidth")

@@ -11,6 +11,7 @@ from causalhd.results.plots import data, diagnostics, estimates
 
 PLOTS: dict[str, Callable[..., Axes]] = {
     "rd": data.rd,
+    "bandwidth": data.bandwidth,
     "path": data.path,
     "gaps": data.gaps,
     "event_study": estimates.event_study,
