@@ -29,7 +29,7 @@ def textbook(estimate: Estimate, design: Design, rank: int, *, equal_variances: 
         noise = design.weights @ residuals.values**2 / left
         covariance = noise * (residuals.weights.T / design.weights) @ residuals.weights
     elif sampling.crossed is not None:
-        covariance = factor * _two_way(estimate.influence, *sampling.clusterings)
+        covariance = factor * _clipped(_two_way(estimate.influence, *sampling.clusterings))
     else:
         covariance = factor * sampling.sandwich(estimate.influence)
     df = min(sampling.df, left) if sampling.clusters is None else sampling.df
@@ -47,7 +47,7 @@ def _two_way(influence: Array, fewer: Array, more: Array) -> Array:
     return (plain(fewer) + plain(more) - plain(cells)) * count / (count - 1)
 
 
-def clipped(covariance: Array) -> Array:
+def _clipped(covariance: Array) -> Array:
     """With negative eigenvalues set to zero, as Cameron, Gelbach and Miller (2011) propose."""
     values, vectors = np.linalg.eigh(covariance)
     return covariance if values[0] > 0 else (vectors * np.maximum(values, 0)) @ vectors.T

@@ -9,7 +9,7 @@ from causalhd.arrays import Array
 from causalhd.design import Design
 from causalhd.inference import Estimate
 from causalhd.inference.corrections import corrected
-from causalhd.inference.textbook import clipped, residual_df, textbook
+from causalhd.inference.textbook import residual_df, textbook
 from causalhd.scores.linear import Regression, regress, weighted_sum
 from causalhd.solvers.projection import Projection
 
@@ -73,12 +73,8 @@ class LinearModel:
             means = np.concatenate([projection.shares @ self.regressors, design.controls.centre[columns]])
             weights, labels = np.column_stack([weights, projection.shares - weights @ means]), [*labels, "Intercept"]
         estimate = self.sums(weights)
-        covariance = estimate.covariance
-        assert covariance is not None
-        if self.variance != "hc3" and design.sampling.crossed is not None:
-            covariance = clipped(covariance)
         params = estimate.params + self.fit.y.mean() * has_intercept * (np.arange(len(labels)) == len(labels) - 1)
-        return Estimate(params, labels=labels, covariance=covariance, df=estimate.df, tilt=estimate.tilt)
+        return Estimate(params, labels=labels, covariance=estimate.covariance, df=estimate.df, tilt=estimate.tilt)
 
     def r_squared(self, *, within: bool = False, adjusted: bool = False) -> float:
         """`within` leaves the fixed effects' share out of the outcome's variance."""
