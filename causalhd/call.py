@@ -144,7 +144,8 @@ class Call:
             return estimand, None
         require_enough(design, where=" after trimming" if len(trimming.rows) else "")
         refuse_reproduced_roles(design)
-        return estimand, check_overlap(design, estimand, average_slope="average slope" in method.supports)
+        sloped, extrapolates = (feature in method.supports for feature in ("average slope", "extrapolation"))
+        return estimand, check_overlap(design, estimand, average_slope=sloped, extrapolates=extrapolates)
 
     def _fitted(self, design: Design, trimming: Trimming) -> Results:
         method = self.method

@@ -38,7 +38,7 @@ KINDS = {
     "continuous": "a continuous treatment",
     "several": "several treatments",
 }
-FEATURES = ("cluster", "weights", "keep", "absorb", "propensity", "missing controls", "average slope")
+FEATURES = ("cluster", "weights", "keep", "absorb", "propensity", "missing controls", "average slope", "extrapolation")
 SUPPLIED = ("estimand", "seed")  # `fit` passes these to the methods that name them
 _MOST_TRIED = 4  # methods, since each is fitted before it is offered
 _STANDBYS = ("auto", "lasso_aipw", "dml")  # the default, and for what it lacks or refuses, the two most general
@@ -292,8 +292,8 @@ def register(
         title: The heading of its summary.
         estimands: Those it can estimate.
         treatments: Of "binary", "categorical", "continuous" and "several".
-        supports: Of "cluster", "weights", "keep", "absorb", "propensity", "missing controls" and "average slope"
-            (a continuous treatment has an "ate").
+        supports: Of "cluster", "weights", "keep", "absorb", "propensity", "missing controls", "average slope"
+            (a continuous treatment has an "ate") and "extrapolation" (arms need not overlap).
         instrument: Whether its formula has a third part.
         unconfounded: It adjusts for the controls, so `fit` checks arm sizes and overlap.
         selects: It chooses among the controls. It then gets them with wild values winsorised and with what nearly

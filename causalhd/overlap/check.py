@@ -40,7 +40,7 @@ def propensities(design: Design) -> Array:
     return np.column_stack([assignment_lasso(prepared(design), PlugIn(), arm).fitted for arm in range(count)])
 
 
-def check_overlap(design: Design, estimand: str, *, average_slope: bool) -> Overlap | None:
+def check_overlap(design: Design, estimand: str, *, average_slope: bool, extrapolates: bool = False) -> Overlap | None:
     """Refuse gross failures of overlap. Short of those, coverage is the method's duty. A dose has no `Overlap`."""
     if not design.assignment.levels:
         if average_slope and estimand != "overlap" and design.treatment.kind == "continuous" and not design.instrument:
@@ -62,6 +62,12 @@ def _of_arms(design: Design, estimand: str, propensity: Array) -> Overlap:
     unmatched = beyond.any(axis=0)
     by_arm = np.bincount(arms.arm, design.weights * unmatched) / np.bincount(arms.arm, design.weights)
     share = float(by_arm.min() if estimand in _ADDITIVE else arms.target_shares @ unmatched)
+    if share > MOST_UNMATCHED and extrapolates:  # as does a regression at a cutoff, with a polynomial on each side
+        note = (
+            f"The controls all but determine {design.assignment.name}, so the arms hardly overlap, and the estimate "
+            "is right only if the controls act exactly as the formula has them."
+        )
+        return Overlap(propensity, share, [note])
     if share > MOST_UNMATCHED and arms.count == 2 and not design.instrument:
         refuse_step(design, np.arange(design.p))
     searches = [

@@ -35,7 +35,7 @@ def model_table(
 
     names = [*dict.fromkeys(name for result in results for name in result.params.index)]
     shown: list[Effects] = [_with_controls(result) if controls else result for result in results]
-    available = [name for effects in shown for name in effects.params.index]
+    available = [name for whole in shown for name in whole.params.index]
     if unknown := [name for name in controls if name not in available]:
         raise CausalError(
             f"No `ols` or `2sls` model here has a coefficient {unknown[0]!r}.{nearest(unknown[0], available)}"
@@ -44,14 +44,15 @@ def model_table(
     for name in dict.fromkeys([*names, *controls]):
         # A control of one model that is the treatment of another shows only where it is asked for.
         sources = [r if name in r.params or name not in controls else whole for r, whole in zip(results, shown)]
-        top, beneath = zip(*(_cells(effects, name, levels, decimals) for effects in sources))
+        top, beneath = zip(*(_cells(source, name, levels, decimals) for source in sources))
         estimates += [[Cell(label(name)), *top], [Cell(""), *beneath]]
 
     described = [_description(result, label) for result in results]
-    factors = dict.fromkeys(name for result in results for name in result.design.absorbed.names)
+    effects = [_fixed_effects(result, label) for result in results]
+    # A panel method removes its units' and periods' effects in its own way.
+    lacking = ["" if result.design.per_row.keys() & {"unit", "time"} else "no" for result in results]
     absorbed = {
-        f"{label(name)} fixed effects": ["yes" if name in r.design.absorbed.names else "no" for r in results]
-        for name in factors
+        row: ["yes" if row in own else word for own, word in zip(effects, lacking)] for rows in effects for row in rows
     }
     statistics = [_statistics(result, label) for result in results]
     sections = [estimates]
@@ -107,13 +108,26 @@ def _description(result: Results, label: Callable[[str], str]) -> dict[str, str]
     }
 
 
+def _fixed_effects(result: Results, label: Callable[[str], str]) -> list[str]:
+    """'firm[year]' is a level and a slope for each firm, and 'firm[[year]]' the slope alone."""
+    rows = []
+    for term in result.design.absorbed.names:
+        group, _, slopes = term.partition("[")
+        if not slopes.startswith("["):
+            rows.append(f"{label(group)} fixed effects")
+        if slopes:
+            rows.append(f"{label(group)} slopes on {label(slopes.strip('[]'))}")
+    return rows
+
+
 def _statistics(result: Results, label: Callable[[str], str]) -> dict[str, str]:
     design, facts, strength = result.design, result._facts(), result.details.get("first_stage_f")
     by = [label(name) for name in design.sources["cluster"].split(" + ")] if "cluster" in design.sources else []
+    clusters, is_clustered, _ = facts["Std. errors"].partition(" clusters")
     mean = np.average(design.y + design.absorbed.outcome, weights=design.weights)
     return {
         "Std. errors": f"by {listing(by)}" if by else facts["Std. errors"].split(", ")[0],
-        "Clusters": ", ".join(f"{codes.max() + 1:,}" for codes in design.sampling.clusterings),
+        "Clusters": clusters if is_clustered else "",
         "Strata": label(design.sources["strata"]) if by and "strata" in design.sources else "",
         "Rows": f"{result.nobs:,}",
         "Rows within h": facts.get("Rows within h", ""),

@@ -66,11 +66,12 @@ class LinearModel:
         """Of the regressors, then of the controls in their own units, then the intercept unless it is absorbed."""
         design, columns = self.design, _identified_controls(self.design)
         projection = Projection(design.x, design.weights, columns, self.regressors)
-        scales = np.concatenate([np.ones(len(labels)), design.controls.scale[columns]])
-        weights, labels = projection.slope_weights(len(scales))[0] / scales, labels + design.named(columns)
+        names, centres, scales = _as_written(design, columns)
+        scales = np.concatenate([np.ones(len(labels)), scales])
+        weights, labels = projection.slope_weights(len(scales))[0] / scales, labels + names
         has_intercept = not design.absorbed.rank
         if has_intercept:
-            means = np.concatenate([projection.shares @ self.regressors, design.controls.centre[columns]])
+            means = np.concatenate([projection.shares @ self.regressors, centres])
             weights, labels = np.column_stack([weights, projection.shares - weights @ means]), [*labels, "Intercept"]
         estimate = self.sums(weights)
         params = estimate.params + self.fit.y.mean() * has_intercept * (np.arange(len(labels)) == len(labels) - 1)
@@ -101,6 +102,16 @@ def independent(columns: Array, weights: Array) -> Array:
             adds[j], direction = True, left[:, j] / length
             left -= np.outer(direction, direction @ left)
     return adds
+
+
+def _as_written(design: Design, columns: Array) -> tuple[list[str], Array, Array]:
+    """Names, centres and scales. Of a factor with two levels the design holds the first, and a table the second."""
+    controls = design.controls.at(columns)
+    groups, term_of = controls.groups, np.array(controls.encoder.term_of, dtype=np.intp)
+    has_two = np.bincount(term_of)[term_of[controls.positions]] == 2
+    turned = controls.of_factors & controls.levels & has_two & (groups == controls.positions)
+    names = [controls.encoder.names[position] for position in controls.positions + turned]
+    return names, np.where(turned, 1 - controls.centre, controls.centre), np.where(turned, -1, 1) * controls.scale
 
 
 def _identified_controls(design: Design) -> Array:

@@ -101,7 +101,7 @@ def test_the_att_needs_to_know_who_is_treated(case):
         case.fit(case.data.assign(d=lambda t: t.d + 1), estimand="att")
 
 
-@once(two_arms)
+@once(lambda case: two_arms(case) and "extrapolation" not in case.method.supports)
 def test_separated_arms(case):
     with pytest.raises(CausalError, match=r"overlap.*x1"):
         case.fit(case.data.assign(d=lambda t: (t.x1 > 0) * 1))

@@ -47,6 +47,11 @@ def test_each_cell_is_its_models_own(models, data):
     assert [float(mean) for mean in rows["Mean of outcome"][:3]] == pytest.approx(means, abs=1e-3)
 
 
+def test_slopes_have_rows_of_their_own(data):
+    rows = cells(chd.compare([chd.fit("y ~ d", data, "ols", absorb=a) for a in ("state[x1]", "state[[x1]]")]).table())
+    assert (rows["state fixed effects"], rows["state slopes on x1"]) == (["yes", "no"], ["yes", "yes"])
+
+
 def test_stars_follow_the_p_values_and_are_off_by_default(models):
     comparison = chd.compare({"strong": models[0], "weak": models[3]})
     assert "*" not in comparison.table().as_text()

@@ -12,7 +12,7 @@ from causalhd.scores.linear_model import Errors, LinearModel
     title="Least squares",
     estimands=("coefficient",),
     treatments=("binary", "categorical", "continuous", "several"),
-    supports=("cluster", "weights", "keep", "absorb"),
+    supports=("cluster", "weights", "keep", "absorb", "extrapolation"),
     published={"variance": "fixest"},
     use_when="The first column of a table: one constant effect, with few controls that all enter linearly.",
     citation="MacKinnon and White (1985); Bell and McCaffrey (2002)",

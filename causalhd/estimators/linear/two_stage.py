@@ -16,7 +16,7 @@ from causalhd.scores.linear_two_stage import TwoStages
     title="Two-stage least squares",
     estimands=("coefficient",),
     treatments=("continuous", "binary", "categorical", "several"),
-    supports=("cluster", "weights", "keep", "absorb"),
+    supports=("cluster", "weights", "keep", "absorb", "extrapolation"),
     instrument="required",
     published={"variance": "fixest", "weak_instruments": False},
     use_when="One or several endogenous treatments, with few instruments and few controls, which are all kept.",

@@ -90,8 +90,8 @@ class Window:
     def allowing_for(self, controls: int, counts: list[int]) -> "Window":
         """Small windows: controls fit part of the noise, and a few rows near the cutoff carry the whole error."""
         inflation = 1 / (1 - controls / sum(counts)) if ROWS_PER_CONTROL * controls > sum(counts) else 1.0
-        weights = [side.row_weights[:count] for side, count in zip(self.sides, counts)]
-        if min(own.sum() ** 2 / (own @ own) for own in weights) >= FEW_ROWS or self.sampling.clusters is not None:
+        is_weighted = any(np.ptp(side.row_weights) for side in self.sides)  # a few heavy rows then carry it too
+        if (min(counts) >= FEW_ROWS and not is_weighted) or self.sampling.clusters is not None:
             return replace(self, inflation=inflation)
         return replace(self, inflation=inflation, df=(self.corrected**2).sum() ** 2 / (self.corrected**4).sum())
 

@@ -34,6 +34,23 @@ def test_fitted_values_hold_the_fixed_effects_and_follow_the_callers_rows(data):
     assert result.fittedvalues.dropna().to_dict() == pytest.approx(expected[result.resid.notna()].to_dict())
 
 
+def test_a_factor_of_two_levels_shows_its_second(data):
+    data = data.assign(sex=np.where(data.z1 > 0, "m", "f"))
+    ours, expected = (
+        chd.fit("y ~ d | sex", data, "ols").coefficients().params,
+        smf.ols("y ~ d + sex", data).fit().params,
+    )
+    assert ours[["sex[m]", "Intercept"]].tolist() == pytest.approx(expected[["sex[T.m]", "Intercept"]].tolist())
+
+
+def test_a_step_in_a_control_is_fitted_with_a_note(data):
+    data = data.assign(over=(data.x1 > 3) * 1)
+    result = chd.fit("y ~ over | x1", data, "ols")
+    assert result.params.over == pytest.approx(smf.ols("y ~ over + x1", data).fit().params.over)
+    assert "hardly overlap" in str(result) and "nan" not in str(result)
+    assert "hardly overlap" in str(chd.fit("y ~ d | x1 | over", data, "2sls").notes)
+
+
 def test_collinear_controls_lose_the_later_one(data):
     result = chd.fit("y ~ d | x1 + x2 + I(x1 + x2) + g", data, "ols")
     assert list(result.coefficients().params.index) == ["d", "x1", "x2", "g[b]", "g[c]", "Intercept"]
