@@ -89,9 +89,7 @@ def test_the_weak_set_holds_the_values_that_a_sharp_test_accepts(strength):
 def test_weights_and_neighbours_follow_their_definitions(seed, order, sign):
     rng = np.random.default_rng(seed)
     distance, u = np.sort(rng.integers(1, 40, 30)) / 8, rng.standard_normal(30)
-    side = Side(
-        np.arange(30), sign * distance, distance, u[None], np.empty((0, 30)), None, np.zeros(1), np.ones(len(x))
-    )
+    side = Side(np.arange(30), sign * distance, distance, u[None], np.empty((0, 30)), None, np.zeros(1), np.ones(30))
     coef = np.polynomial.polynomial.polyfit(side.x, u, order, w=np.sqrt(1 - distance / 6))
     assert [side.weights(order, power, 6.0) @ u for power in range(order + 1)] == pytest.approx(coef, abs=1e-8)
     for i, residual in enumerate(side.noise(u, order, 6.0)):
