@@ -127,8 +127,8 @@ def _statistics(result: Results, label: Callable[[str], str]) -> dict[str, str]:
     mean = np.average(design.y + design.absorbed.outcome, weights=design.weights)
     return {
         "Std. errors": f"by {listing(by)}" if by else facts["Std. errors"].split(", ")[0],
-        "Clusters": clusters if is_clustered else "",
-        "Strata": label(design.sources["strata"]) if by and "strata" in design.sources else "",
+        "Clusters": clusters if is_clustered else facts.get("Clusters", "").partition(" (")[0],
+        "Strata": label(design.sources["strata"]) if "strata" in design.sources else "",
         "Rows": f"{result.nobs:,}",
         "Rows within h": facts.get("Rows within h", ""),
         "First-stage F": "" if strength is None else f"{min(strength, 1e9):,.1f}",

@@ -47,6 +47,13 @@ def test_each_cell_is_its_models_own(models, data):
     assert [float(mean) for mean in rows["Mean of outcome"][:3]] == pytest.approx(means, abs=1e-3)
 
 
+def test_two_way_and_stratified_clusters_are_counted(data):
+    schemes = {"cluster": "state + year"}, {"cluster": "firm", "strata": "g"}
+    rows = cells(chd.compare([chd.fit("y ~ d", data, "ols", **scheme) for scheme in schemes]).table())
+    assert rows["Clusters"] == ["12 x 15", str(len(data.groupby(["firm", "g"])))]
+    assert (rows["Std. errors"], rows["Strata"]) == (["by year, state", "by firm"], ["", "g"])
+
+
 def test_slopes_have_rows_of_their_own(data):
     rows = cells(chd.compare([chd.fit("y ~ d", data, "ols", absorb=a) for a in ("state[x1]", "state[[x1]]")]).table())
     assert (rows["state fixed effects"], rows["state slopes on x1"]) == (["yes", "no"], ["yes", "yes"])
