@@ -52,10 +52,10 @@ def check_overlap(design: Design, estimand: str, *, average_slope: bool, extrapo
     if crossed := crossed_controls(design):
         return _as_difference_in_differences(design, estimand, crossed, propensity)
     inputs = ("overlap", whole_sample(design), design.assignment.arm, *propensity.T)
-    return once(inputs, lambda: _of_arms(design, estimand, propensity))
+    return once((*inputs, extrapolates), lambda: _of_arms(design, estimand, propensity, extrapolates))
 
 
-def _of_arms(design: Design, estimand: str, propensity: Array) -> Overlap:
+def _of_arms(design: Design, estimand: str, propensity: Array, extrapolates: bool) -> Overlap:
     arms = Arms.of(design, estimand)
     # beyond[k]: the rows of other arms that are less likely to be in arm k than any of its own.
     beyond = np.array([chance < chance[arms.arm == k].min() * (1 - 1e-9) for k, chance in enumerate(propensity.T)])
