@@ -13,8 +13,10 @@ def measure(row, arguments):
         study = chd.placebo_study(
             row.formula, data, placebo.METHODS, replications=DRAWS, seed=SEED, n_jobs=arguments.jobs, **row.options
         )
-    cells = [f"{100 * own.coverage:.1f}, {own.relative_rmse:.2f}" for own in study.itertuples()]
-    return [f"{len(data):,}", *cells, f"{100 * study.refusals.max():.1f}"]
+    suited = study[study.refusals < 1]  # lasso_aipw takes no dose
+    shown = {own.Index: f"{100 * own.coverage:.1f}, {own.relative_rmse:.2f}" for own in suited.itertuples()}
+    cells = [shown.get(name, "-") for name in placebo.METHODS]
+    return [f"{len(data):,}", *cells, f"{100 * suited.refusals.max():.1f}"]
 
 
 tables.main(placebo, ["Table", "Rows", *(f"`{name}`" for name in placebo.METHODS), "Refused (%)"], measure, keys=1)

@@ -191,3 +191,12 @@ def test_long_tails_that_matter_by_their_difference_stay():
     result = chd.fit("y ~ d | others + family", data | {"y": own + rng.normal(size=800)}, "lasso_aipw")
     assert not any("winsorised" in note for note in result.notes)
     assert abs(result.params.d) < 3 * result.bse.d < 0.3
+
+
+def test_a_rare_treatment_whose_chance_bends_as_the_outcome_does():
+    rng = np.random.default_rng(0)
+    x = rng.normal(size=(2, 20_000))
+    chance = 1 / (1 + np.exp(2.5 - x[0] - x[1]))
+    data = {"a": x[0], "b": x[1], "d": rng.random(20_000) < chance, "y": np.exp(x.sum(0) / 2) + rng.normal(size=20_000)}
+    linear, ours = (chd.fit("y ~ d | a + b", data, method) for method in ("ols", "double_selection"))
+    assert abs(ours.tvalues.d) < 3 < 6 < linear.tvalues.d
