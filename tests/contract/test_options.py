@@ -23,7 +23,7 @@ OTHER = {
     "propensity_learner": "cv_lasso", "propensity_penalty": 0.03, "quantiles": [0.5], "repeats": 2,
     "sample_fraction": 0.3, "screen": 1, "tau_hat": "guess", "tie_tolerance": 0.5, "tolerance": 0.2,
     "treatment_penalty": 0.2, "variance_neighbors": 5, "y_hat": "guess", "z_hat": 0.5, "zeta": 0.9,
-    "constraints": lambda w, x: [w <= 1.3 / len(x)],
+    "constraints": lambda w, x: [w <= 1.3 / len(x)], "degree": 2,
 }  # fmt: skip
 
 
