@@ -28,6 +28,7 @@ class Models:
     indicated: list[int]  # the arm behind each of the columns' indicators
     responses: list[Search]
     assignments: list[Search]
+    indices: dict[int, Array]  # the derived columns in their own units: 0 for the outcome, then each assignment
 
     @classmethod
     def of(cls, design: Design, linear: Array, by_arm: bool, effect: float) -> "Models":
@@ -51,7 +52,8 @@ class Models:
         if design.instrument:
             # A coefficient needs the controls' own path to the outcome, and nothing of their path to take-up.
             responses = [design.y, design.d] if by_arm else [design.y - effect * design.d]
-        columns = Columns(sample, _indices(design, linear, assigned), assigned)
+        indices = _indices(design, linear, assigned)
+        columns = Columns(sample, list(indices.values()), assigned)
         own, seeds = range(columns.first_arm, columns.count), seeds_of(columns, linear)
         arm_seeds = [(factor,) for j in own for factor in _both_ways(columns, j) if by_arm]
         return cls(
@@ -61,6 +63,7 @@ class Models:
             indicated if by_arm else [],
             [Search(columns, y, raw([*own, *linear]), arms=by_arm, seeds=seeds + arm_seeds) for y in responses],
             [Search(columns, d, raw(linear), logistic=bool(part.levels), seeds=seeds) for d in assigned],
+            indices,
         )
 
     @property
@@ -79,10 +82,10 @@ class Models:
         return Terms(self, responses, [search.run(offered, brief=True) for search in self.assignments])
 
 
-def _indices(design: Design, linear: Array, assigned: list[Array]) -> list[Array]:
+def _indices(design: Design, linear: Array, assigned: list[Array]) -> dict[int, Array]:
     """The linear fits of the outcome and of the assignment, in which a bend may lie."""
     if len(linear) < 2:
-        return []
+        return {}
     slopes = Projection(design.x, design.weights, linear, np.column_stack(assigned)).coefficients(design.y)[1]
     indices = [passes.combine(design.x, linear, slopes[len(assigned) :])]
     for values in assigned[:3]:
@@ -90,7 +93,7 @@ def _indices(design: Design, linear: Array, assigned: list[Array]) -> list[Array
             indices.append(ridge_logit(whole_sample(design), values, np.asfortranarray(design.x[:, linear])))
         else:
             indices.append(Projection(design.x, design.weights, linear).fitted(values))
-    return [index for index in indices if np.ptp(index) > 1e-9 * np.abs(index).max()]
+    return {k: index for k, index in enumerate(indices) if np.ptp(index) > 1e-9 * np.abs(index).max()}
 
 
 def _both_ways(columns: Columns, j: int) -> Term:

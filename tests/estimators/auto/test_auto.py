@@ -72,10 +72,10 @@ def test_the_search_is_invariant(kind):
 def test_the_summary_names_what_was_found_in_the_users_units():
     result = chd.fit(*confounded("binary")[::-1])
     terms = result.details["terms"]["y"]
-    assert "b * c" in terms or "c * b" in terms
-    steps = sorted({float(knot) for term in terms for knot in re.findall(r"\[age . ([\d.]+)\]", term)})
+    assert "b times c" in terms or "c times b" in terms
+    steps = sorted({float(knot) for term in terms for knot in re.findall(r"(?<!far )age is \w+ ([\d.]+)", term)})
     assert steps == pytest.approx([32, 48], abs=0.2)
-    assert any("[e " in term and "[d " in term for term in terms)
+    assert any(" e is " in term and " d is " in term for term in terms)
     assert terms[0] in " ".join(result.notes)
 
 
