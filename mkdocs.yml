@@ -28,6 +28,7 @@ nav:
       - choosing.md
       - formulas.md
       - results.md
+      - decisions.md
       - tables.md
       - several-outcomes.md
       - randomization.md
@@ -43,6 +44,7 @@ nav:
       - vignettes/birthweight.md
       - vignettes/job_training.md
       - vignettes/who_gains_most.md
+      - vignettes/targeting_rule.md
       - vignettes/curved_confounding.md
       - vignettes/one_treated_unit.md
       - vignettes/staggered_adoption.md

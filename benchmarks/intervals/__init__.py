@@ -14,6 +14,7 @@ class Case:
     truth: float | tuple
     arguments: dict = field(default_factory=dict)
     limits: Callable = lambda result: result.conf_int()
+    draws: int = 1000
 
     @property
     def key(self):

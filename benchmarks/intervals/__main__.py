@@ -5,7 +5,6 @@ import causalhd as chd
 from benchmarks import intervals, tables
 
 SEED = 2027  # for the reported figures; tune on other seeds
-DRAWS = 1000
 
 
 def holds(case, draw):
@@ -19,7 +18,7 @@ def holds(case, draw):
 
 
 def measure(case, arguments):
-    found = np.array(Parallel(arguments.jobs)(delayed(holds)(case, draw) for draw in range(DRAWS)))
+    found = np.array(Parallel(arguments.jobs)(delayed(holds)(case, draw) for draw in range(case.draws)))
     refused = np.isnan(found)
     return ["" if refused.all() else f"{100 * found[~refused].mean():.1f}", f"{100 * refused.mean():.1f}"]
 

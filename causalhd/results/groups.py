@@ -113,9 +113,18 @@ def require_score(result: Fitted, verb: str) -> None:
 
 def group_effects(result: Fitted, by: Any) -> GroupEffects:
     require_score(result, f".group_effects({by!r})" if isinstance(by, str) else "")
+    groups, labels = _groups(result.design, by)
+    table = effects_in(result, groups, labels)
+    if not isinstance(by, str):
+        refuse_own_predictions(result, groups)
+    if ungrouped := int((groups.codes < 0).sum()):
+        table.notes.append(f"Left out for a missing group: {counted(ungrouped, 'row')}.")
+    return table
+
+
+def effects_in(result: Fitted, groups: pd.Categorical, labels: list[str]) -> GroupEffects:
     design, estimate = result.design, result.estimate
     assert estimate.slope is not None and estimate.influence is not None
-    groups, labels = _groups(design, by)
     slope = np.broadcast_to(estimate.slope.reshape(design.n, -1), estimate.influence.shape)
     slope = slope / slope.mean(axis=0)
     score = estimate.influence - slope * estimate.influence.mean(axis=0)
@@ -138,8 +147,6 @@ def group_effects(result: Fitted, by: Any) -> GroupEffects:
         slopes.append(own)
     if not estimated:
         raise CausalError(f"No group can have an estimate. {' '.join(reasons[:2])}")
-    if not isinstance(by, str):
-        refuse_own_predictions(result, groups)
 
     effects, count, clusters = list(result.params.index), len(labels), design.clusters
     joined = Estimate(
@@ -160,8 +167,6 @@ def group_effects(result: Fitted, by: Any) -> GroupEffects:
         table.equality = table.wald_test(np.kron(np.diff(np.eye(count)[estimated], axis=0), np.eye(len(effects))))
         which = "groups with an estimate" if reasons else "groups"
         table.notes.insert(0, f"Test that the {which} share one effect: {table.equality}.")
-    if ungrouped := int((groups.codes < 0).sum()):
-        table.notes.append(f"Left out for a missing group: {counted(ungrouped, 'row')}.")
     return table
 
 

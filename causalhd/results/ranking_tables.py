@@ -17,9 +17,12 @@ from causalhd.formula.matrix import Encoder
 from causalhd.formula.terms import Term, parse_terms, variables_of
 from causalhd.inference import Estimate
 from causalhd.results.block import Block
+from causalhd.results.curves import Curve
 from causalhd.results.effects import Effects
 from causalhd.results.variables import variable
 from causalhd.solvers.projection import Projection
+
+_SHARE_TREATED = "Share treated, from the top of the ranking"
 
 
 class OneSided(Effects):
@@ -44,6 +47,20 @@ class Rate(Effects):
     """
 
     curve: Effects
+
+    @property
+    def qini(self) -> Curve:
+        """The Qini curve: what treating the first q of the ranking gains per row over treating as many at random."""
+        curve = self.curve
+        shares = [float(str(label).rpartition(", ")[2]) for label in curve.params.index]
+        estimate = curve.estimate.combined(np.diag(shares), list(curve.params.index))
+        axes = (_SHARE_TREATED, "Gain per row over treating at random")
+        if len(self.params) > 2 * len(shares) // len(set(shares)):
+            axes = (_SHARE_TREATED, "Gain per row of the first ranking over the second")
+        return Curve(estimate, curve.sampling, "Qini curve", curve.notes, self.seed, axes)
+
+    def plot_kinds(self) -> list[str]:
+        return ["qini", "effects"]
 
     @classmethod
     def of(
@@ -71,7 +88,8 @@ class Rate(Effects):
         effects = ", ".join(answers)
         rate = cls(areas, Sampling(np.empty(0)), f"Rank-weighted average effect of {effects}", [about, *notes], seed)
         title = f"Effect of {effects} among those ranked first, less the average"
-        rate.curve = Effects(estimate(np.s_[..., -1, 2:], shares.tolist()), rate.sampling, title, notes, seed)
+        axes = (_SHARE_TREATED, "Effect less the average" if len(names) == 1 else f"Difference, {names[-1]}")
+        rate.curve = Curve(estimate(np.s_[..., -1, 2:], shares.tolist()), rate.sampling, title, notes, seed, axes)
         return rate
 
 

@@ -11,10 +11,14 @@ from causalhd.arrays import Array
 from causalhd.design.design import is_binary
 from causalhd.errors import CausalError
 from causalhd.results.balance import Balance, balance
+from causalhd.results.curves import DoseResponse
+from causalhd.results.dose_response import dose_response
 from causalhd.results.e_value import EValue, e_value
 from causalhd.results.effects import Effects
 from causalhd.results.fitted import Fitted
-from causalhd.results.groups import GroupEffects, group_effects, honest_ranking
+from causalhd.results.groups import GroupEffects, group_effects
+from causalhd.results.held_out import predicted_effects, ranked_groups
+from causalhd.results.policy import Policy, policy
 from causalhd.results.randomization import RandomizationTest, randomization_test
 from causalhd.results.ranking_tables import Rate
 from causalhd.results.ratios import ratio_labels, ratios
@@ -122,14 +126,44 @@ class Results(Fitted):
         Args:
             priority: Higher is treated first: a variable of the formula, or values on the caller's index; or
                 a dict of two, to compare them. It must not depend on these outcomes, as `predict()` does.
-                A causal forest needs none: a new forest on half of the rows, or clusters, ranks the other half.
+                By default a new forest on half of the rows, or clusters, ranks the other half.
             q: The shares of the population at which the curve is evaluated.
             effect: One contrast; by default each.
         """
         return rank_average_effect(self, priority, q, effect, self._scores, self._ranked_by_the_rest)
 
     def _ranked_by_the_rest(self, rows: Array) -> Array:
-        raise CausalError(f"This {self.method} fit has no ranking of its own. Give a priority.{honest_ranking(self)}")
+        each = [predicted_effects(self, self._scores(k), ~rows)[rows] for k in range(len(self.params))]
+        return np.column_stack(each)
+
+    def ranked_groups(self, groups: int = 4, *, effect: str | None = None) -> GroupEffects:
+        """The effect in equal groups from the lowest predicted effect to the highest, each ranked by other rows."""
+        scores = {name: self._scores(k) for name, k in contrasts_named(self, effect).items()}
+        return ranked_groups(self, scores, groups)
+
+    def policy(
+        self,
+        depth: int = 2,
+        cost: float | Mapping[Any, float] = 0,
+        *,
+        on: str | Sequence[str] | None = None,
+        maximize: bool = True,
+        cuts: int | None = None,
+    ) -> Policy:
+        """The best tree for choosing each row's arm, with a cross-fitted estimate of what it gains.
+
+        Args:
+            depth: How many questions the rule may ask of a row: 1, 2 or 3.
+            cost: Of treating one row, in the outcome's units; or a dict of each arm's cost.
+            on: The controls that the rule may use; by default all.
+            maximize: False if a lower outcome is better.
+            cuts: The most thresholds to try in each number. By default all, or quantiles if that would be slow.
+        """
+        return policy(self, self._scores, depth, cost, on, maximize, cuts)
+
+    def dose_response(self, doses: Sequence[float] | None = None) -> DoseResponse:
+        """The mean outcome if everyone had each dose; by default over all the doses that the rows support."""
+        return dose_response(self, doses)
 
     def sensitivity(
         self,

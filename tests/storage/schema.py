@@ -26,12 +26,18 @@ def linear_models():
     return [fit("2sls", "y ~ d | x1 | z"), chd.fit("y ~ d", large, "ols", absorb="firm + year")]
 
 
+def decisions():
+    data = chd.datasets.load("nhefs")
+    arms, dose = (chd.fit(f"wt82_71 ~ {d} | age + sex", data) for d in ("qsmk", "smokeintensity"))
+    return [arms.policy(), arms.rank_average_effect("age").qini, dose.dose_response()]
+
+
 def one_of_every_kind():
     """What the release could make, and what it could not."""
     rare = chd.fit("y ~ d", {"y": [1] * 8 + [0] * 92, "d": [0] * 50 + [1] * 50}).ratio()
     synthetic = chd.fit("cigsale ~ prop99", chd.datasets.load("prop99"), "synthdid", unit="state", time="year")
     several = fit("regression", "y + event ~ z | x1")
-    newer = [synthetic, rare, several, several["y"].randomization_test(99), *linear_models()]
+    newer = [synthetic, rare, several, several["y"].randomization_test(99), *linear_models(), *decisions()]
     newer += [several["y"].table_one(), several["y"].e_value(), FITS["rd"]().density_test()]
     return [*newer, *members([make() for make in FITS.values()]).values()]
 

@@ -46,6 +46,8 @@ def assert_as_released(saved, name):
             if name == "rd" and reading == "plot_kinds()":  # an old result has what the newer plot needs
                 assert member.by_bandwidth([1]).coef[1] == pytest.approx(member.params.iloc[0])
                 found.remove("bandwidth")
+            if (label, reading) == ("/rate", "plot_kinds()"):
+                expected = ["qini", *expected]  # it has gained a plot
             if name in WEAK and reading in ("", "summary_frame()"):
                 found[2] = found[0] / found[1]
             if found != (expected if reading in TEXTS else pytest.approx(expected, rel=rel, abs=1e-9, nan_ok=True)):

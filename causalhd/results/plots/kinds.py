@@ -7,7 +7,7 @@ from typing import Any
 from matplotlib.axes import Axes
 
 from causalhd.errors import CausalError, listing, nearest
-from causalhd.results.plots import data, diagnostics, estimates
+from causalhd.results.plots import curves, data, diagnostics, estimates
 
 PLOTS: dict[str, Callable[..., Axes]] = {
     "rd": data.rd,
@@ -18,6 +18,8 @@ PLOTS: dict[str, Callable[..., Axes]] = {
     "quantiles": estimates.quantiles,
     "index": data.index,
     "heterogeneity": data.heterogeneity,
+    "curve": curves.curve,
+    "qini": curves.qini,
     "effects": estimates.effects,
     "balance": diagnostics.balance,
     "overlap": diagnostics.overlap,
