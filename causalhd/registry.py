@@ -118,7 +118,7 @@ class Method:
     def run(self, design: Design, estimand: str, seed: int, options: Mapping[str, Any]) -> Estimate:
         if winsorized := self.selects and "winsorize" not in self.parameters and options.get("winsorize", True):
             design = prepared(design)
-        small_sample = options.get("small_sample", True)
+        small_sample = options.get("small_sample") in (True, None)
         design = design.correcting(
             small_sample=small_sample, leverage_correction=options.get("leverage_correction", small_sample)
         )

@@ -177,7 +177,8 @@ def within_reach(absorbed: Absorbed, clusterings: Sequence[Array]) -> Absorbed:
     most, kept, rank = max(codes.max() + 1 for codes in clusterings), [], absorbed.unnested_rank
     for codes in absorbed.factors:
         levels = int(codes.max()) + 1
-        if levels * max(levels, most) <= _ALLOWANCE_CELLS:
+        # Blocks of whole clusters, such as pairs, matter most, and their matrices are sparse.
+        if levels * max(levels, most) <= _ALLOWANCE_CELLS or all(is_nested(own, codes) for own in clusterings):
             kept.append(codes)
         elif not is_nested(codes, clusterings[0]):
             rank -= levels - 1

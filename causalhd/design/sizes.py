@@ -75,6 +75,7 @@ def require_clusters(
                 f"{name} lies in {counted(count, 'cluster')} of {design.sources['cluster']!r}, and this "
                 f"interval needs {least}. Cluster at a finer level, if that is defensible.",
                 {"small_sample": True},
+                {"small_sample": None, "published": None},
             )
 
 

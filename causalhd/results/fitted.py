@@ -29,7 +29,7 @@ class Fitted(Effects):
         if run.overlap is not None:
             self.details["unmatched_share"] = run.overlap.unmatched
         labelled = replace(estimate, labels=design.treatment.labels if estimate.labels is None else estimate.labels)
-        sampling = replace(design.sampling, small_sample=run.options.get("small_sample", True))
+        sampling = replace(design.sampling, small_sample=run.options.get("small_sample") in (True, None))
         notes = [self._what_was_estimated(), *estimate.notes, *design.notes, *run.notes]
         if estimate.influence is None and estimate.covariance is None:
             notes.insert(1, "This estimator has no valid standard error or interval.")

@@ -7,6 +7,7 @@ import numpy as np
 
 from causalhd.arrays import Array
 from causalhd.design import Design
+from causalhd.errors import CausalError
 from causalhd.inference import Estimate
 from causalhd.inference.corrections import corrected
 from causalhd.inference.textbook import residual_df, textbook
@@ -91,6 +92,14 @@ class LinearModel:
         if self.has_equal_variances:
             facts["Std. errors"] = "equal variances"
         return facts
+
+
+def require_no_corrections(variance: Errors | None, small_sample: bool | None) -> None:
+    if small_sample and variance not in (None, "hc3"):
+        raise CausalError(
+            f"The errors {variance!r} are a fixed formula, which takes no small-sample correction.",
+            {"variance": "hc3"},
+        )
 
 
 def independent(columns: Array, weights: Array) -> Array:

@@ -131,9 +131,7 @@ def test_an_option_changes_the_result_or_is_refused(method, option):
 
 
 @pytest.mark.parametrize(("method", "option"), OPTIONS)
-def test_so_it_does_beside_the_published_settings(method, option, request):
-    if method.name in ("ols", "2sls") and option == "small_sample":
-        request.applymarker(pytest.mark.xfail(reason="a named variance= overrides small_sample=", strict=True))
+def test_so_it_does_beside_the_published_settings(method, option):
     values = [value for value in (*other_values(method, option), method.options[option]) if value is not None]
     each = problems(method.name)
     assert any(has_an_effect(*problem, option, value, published=True) for problem in each for value in values)

@@ -80,3 +80,9 @@ def test_the_test_and_the_interval_agree_under_skew():
     for limit in (lower, upper):
         assert result.t_test(([[1]], [limit])).pvalue == pytest.approx(0.05)
         assert result.t_test(([[-2]], [-2 * limit])).pvalue == pytest.approx(0.05)
+
+
+def test_thousands_of_paired_clusters_give_the_paired_t_test():
+    data = trial(1500, 3000).eval("pair = c % 1500").iloc[::6]
+    result, means = chd.fit("y ~ d", data, "ols", cluster="c", absorb="pair"), data.groupby(["d", "pair"]).y.mean()
+    assert result.tvalues.d == pytest.approx(stats.ttest_rel(means[1], means[0]).statistic, rel=0.06)

@@ -7,7 +7,7 @@ from causalhd.errors import listing
 from causalhd.inference import Estimate
 from causalhd.inference.anderson_rubin import WEAK_F
 from causalhd.registry import register
-from causalhd.scores.linear_model import Errors
+from causalhd.scores.linear_model import Errors, require_no_corrections
 from causalhd.scores.linear_two_stage import TwoStages
 
 
@@ -22,14 +22,18 @@ from causalhd.scores.linear_two_stage import TwoStages
     use_when="One or several endogenous treatments, with few instruments and few controls, which are all kept.",
     citation="Anderson and Rubin (1949); Hansen (1982); Sanderson and Windmeijer (2016)",
 )
-def two_stage(design: Design, *, variance: Errors | None = None, weak_instruments: bool = True) -> Estimate:
+def two_stage(
+    design: Design, *, variance: Errors | None = None, small_sample: bool | None = None, weak_instruments: bool = True
+) -> Estimate:
     """Least squares on the controls and on the part of each treatment that the instruments predict.
 
     Args:
         variance: As in `ols`.
+        small_sample: As in `ols`.
         weak_instruments: If one treatment's first-stage F is under 10, report the test and the interval that
             hold however weak the instruments are.
     """
+    require_no_corrections(variance, small_sample)
     stages, labels = TwoStages.of(design, variance), design.treatment.labels
     estimate, strengths = stages.effects(), stages.conditional_strengths()
     name = "First-stage F" if len(labels) == 1 else "Conditional F"
