@@ -1,4 +1,4 @@
-"""Unpenalised linear and logistic fits on chosen columns."""
+"""Unpenalised linear, logistic and log-linear fits on chosen columns."""
 
 from dataclasses import dataclass, replace
 
@@ -7,11 +7,14 @@ import numpy as np
 from causalhd.arrays import Array
 from causalhd.reuse import reused
 from causalhd.solvers.engine import minimise
-from causalhd.solvers.losses import Logistic, expit
+from causalhd.solvers.losses import Gamma, Logistic, Poisson, expit
 from causalhd.solvers.newton import Newton, Unbounded
 from causalhd.solvers.penalty import Penalty
 from causalhd.solvers.projection import Projection
 from causalhd.solvers.sample import Sample
+
+LOG_LINEAR = {"poisson": Poisson, "gamma": Gamma}
+_MOST_EXTRAPOLATED = 10  # times the largest outcome
 
 
 @dataclass(frozen=True, eq=False)
@@ -66,6 +69,26 @@ def logit(sample: Sample, y: Array, columns: Array, ridge: float = 0.0) -> Fit:
         coef[columns] = projection.coefficients(problem.index)[1]
         raise Unbounded(coef) from None
     return Fit(columns, *projection.coefficients(problem.index), problem.index, logistic=True)
+
+
+def log_linear_mean(sample: Sample, y: Array, columns: Array, family: str) -> Array:
+    """On every row, from a Poisson or gamma regression. Only the mean's form is assumed, and not the variance's."""
+    if is_constant_on(sample, y):
+        return constant_fit(sample, y).fitted
+    unit = float(sample.shares @ y)  # the solver's tolerance suits outcomes of order 1
+    # Other rows could overflow, and the basis is orthonormal on these alone.
+    projection, rows = projection_on(sample, columns), sample.rows
+    x = np.asfortranarray(projection.basis_at(rows)[:, 1:])
+    problem = Newton(Sample(x, sample.shares[rows]), LOG_LINEAR[family](y[rows] / unit))
+    minimise(problem, Penalty(np.zeros(x.shape[1])))
+    index = np.zeros(len(y))
+    index[rows] = problem.index
+    return bounded_mean(projection.fitted(index) + np.log(unit), y)
+
+
+def bounded_mean(index: Array, y: Array) -> Array:
+    """e^index, but a row far outside the fitted ones would be given an absurd mean."""
+    return np.exp(np.minimum(index, np.log(_MOST_EXTRAPOLATED * y.max())))
 
 
 def refit(sample: Sample, y: Array, columns: Array, logistic: bool) -> Fit:

@@ -1,5 +1,6 @@
 """Effects in subgroups, from the score of the whole fit."""
 
+from dataclasses import dataclass, replace
 from typing import Any
 
 import numpy as np
@@ -10,14 +11,16 @@ from causalhd.design import Design
 from causalhd.design.sizes import LEAST_IN_ARM, require_enough
 from causalhd.design.table import as_column
 from causalhd.design.text import refuse_two_spellings
-from causalhd.errors import CausalError, counted
+from causalhd.errors import CausalError, counted, listing
 from causalhd.formula.factors import Column, level_name
 from causalhd.inference import Estimate
 from causalhd.inference.anderson_rubin import WEAK_F
+from causalhd.inference.estimate import stacked
 from causalhd.results.block import Block
 from causalhd.results.circular import is_cut_from
 from causalhd.results.effects import Effects, WaldTest
 from causalhd.results.fitted import Fitted
+from causalhd.results.ratios import Ratios, have_ratios, ratio_estimate
 from causalhd.results.suggestions import refitting
 from causalhd.results.unabsorbed import before_absorbing
 from causalhd.results.variables import variable
@@ -41,6 +44,19 @@ class GroupEffects(Effects):
 
     def _blocks(self, alpha: float, joint: bool) -> list[Block]:
         return [self.block(alpha, joint), *[self.band(alpha)] * (not joint)]
+
+    def _on_test_scale(self) -> Effects:
+        return self
+
+
+class GroupRatios(GroupEffects, Ratios):
+    """The ratio of the arms' means in each group."""
+
+    def _on_test_scale(self) -> Effects:
+        ratio = self.estimate.params
+        covariance = self._covariance / np.outer(ratio, ratio)
+        logs = Estimate(np.log(ratio), labels=self.estimate.labels, covariance=covariance, df=self._df)
+        return Effects(logs, self.sampling, self.title)
 
 
 def _groups(design: Design, by: Any) -> tuple[pd.Categorical, list[str]]:
@@ -114,7 +130,35 @@ def require_score(result: Fitted, verb: str) -> None:
 def group_effects(result: Fitted, by: Any) -> GroupEffects:
     require_score(result, f".group_effects({by!r})" if isinstance(by, str) else "")
     groups, labels = _groups(result.design, by)
-    table = effects_in(result, groups, labels)
+    return _as_asked(effects_in(result, groups, labels), result, by, groups)
+
+
+def effects_in(result: Fitted, groups: pd.Categorical, labels: list[str]) -> GroupEffects:
+    split = _split(result, result.estimate, groups, labels)
+    return _table(GroupEffects, result, split, "Effect", list(result.params.index))
+
+
+def group_ratios(result: Fitted, by: Any, kind: str, overall: Effects) -> GroupEffects:
+    """The arms' means are split as an effect is, and compared within each group as they are `overall`."""
+    require_score(result, f".group_effects({by!r}, ratio={kind!r})" if isinstance(by, str) else "")
+    assert result.estimate.arm_means is not None
+    split = _split(result, replace(result.estimate.arm_means, slope=result.estimate.slope), *_groups(result.design, by))
+    contrasts = list(overall.params.index)
+    for k, (label, means) in enumerate(zip(split.labels, split.estimates)):
+        if np.isfinite(means.params).all() and not have_ratios(means.params, kind):
+            split.reasons.append(
+                f"No estimate for {label}. The arms' means ({listing(means.params.round(4))}) have no {kind} ratio."
+            )
+            means = replace(means, params=means.params * np.nan)
+        assert means.slope is not None
+        split.estimates[k] = replace(ratio_estimate(means, kind, contrasts), slope=means.slope[:, 1:])
+    table = _table(GroupRatios, result, split, overall.title, contrasts)
+    table.notes.append("Tests and intervals are formed on the log scale, and each group's test is against 1.")
+    return _as_asked(table, result, by, split.groups)
+
+
+def _as_asked(table: GroupEffects, result: Fitted, by: Any, groups: pd.Categorical) -> GroupEffects:
+    """A user's own groups may follow the fit's predictions, or have gaps."""
     if not isinstance(by, str):
         refuse_own_predictions(result, groups)
     if ungrouped := int((groups.codes < 0).sum()):
@@ -122,15 +166,29 @@ def group_effects(result: Fitted, by: Any) -> GroupEffects:
     return table
 
 
-def effects_in(result: Fitted, groups: pd.Categorical, labels: list[str]) -> GroupEffects:
-    design, estimate = result.design, result.estimate
+@dataclass(frozen=True)
+class _Split:
+    """An estimate for each group. It is NaN where one of the `reasons` says why."""
+
+    groups: pd.Categorical
+    labels: list[str]
+    estimates: list[Estimate]
+    reasons: list[str]
+
+    @property
+    def estimated(self) -> list[int]:
+        return [k for k, estimate in enumerate(self.estimates) if np.isfinite(estimate.params).all()]
+
+
+def _split(result: Fitted, estimate: Estimate, groups: pd.Categorical, labels: list[str]) -> _Split:
+    design, as_given = result.design, before_absorbing(result)
     assert estimate.slope is not None and estimate.influence is not None
+    split = _Split(groups, labels, [], [])
     slope = np.broadcast_to(estimate.slope.reshape(design.n, -1), estimate.influence.shape)
     slope = slope / slope.mean(axis=0)
     score = estimate.influence - slope * estimate.influence.mean(axis=0)
-    members, as_given = [groups.codes == code for code in range(len(labels))], before_absorbing(result)
-    gaps, influences, slopes, estimated, reasons = [], [], [], [], []
-    for k, (rows, label) in enumerate(zip(members, labels)):
+    for code, label in enumerate(split.labels):
+        rows = split.groups.codes == code
         own = slope * rows[:, None]
         try:
             require_enough(as_given, rows, f" where {label}")
@@ -138,34 +196,34 @@ def effects_in(result: Fitted, groups: pd.Categorical, labels: list[str]) -> Gro
             if design.instrument:
                 _require_first_stage(result, own[:, 0], rows, label)
         except CausalError as error:
-            reasons.append(f"No estimate for {label}. {error}")
+            split.reasons.append(f"No estimate for {label}. {error}")
             own = np.full_like(own, np.nan)
-        else:
-            estimated.append(k)
-        gaps.append(rows @ score / own.sum(axis=0))
-        influences.append((score * rows[:, None] - gaps[-1] * own) / own.mean(axis=0))
-        slopes.append(own)
-    if not estimated:
-        raise CausalError(f"No group can have an estimate. {' '.join(reasons[:2])}")
+        gap = rows @ score / own.sum(axis=0)
+        influence = (score * rows[:, None] - gap * own) / own.mean(axis=0)
+        split.estimates.append(
+            Estimate(estimate.params + gap, influence, slope=own, inflation=estimate.inflation, shift=estimate.shift)
+        )
+    return split
 
-    effects, count, clusters = list(result.params.index), len(labels), design.clusters
-    joined = Estimate(
-        np.concatenate(gaps) + np.tile(estimate.params, count),
-        np.hstack(influences),
-        labels if len(effects) == 1 else [f"{effect}, {label}" for label in labels for effect in effects],
+
+def _table(kind: type[GroupEffects], result: Fitted, split: _Split, what: str, effects: list[str]) -> GroupEffects:
+    design, labels, estimated, codes = result.design, split.labels, split.estimated, split.groups.codes
+    if not estimated:
+        raise CausalError(f"No group can have an estimate. {' '.join(split.reasons[:2])}")
+    joined = replace(
+        stacked(split.estimates),
+        labels=labels if len(effects) == 1 else [f"{effect}, {label}" for label in labels for effect in effects],
         df=None
-        if clusters is None
-        else min(result.df_resid, *(len(np.unique(clusters[members[k]])) - 1 for k in estimated)),
-        slope=np.hstack(slopes),
-        inflation=estimate.inflation_of(np.tile(np.arange(len(effects)), count)),
-        shift=None if estimate.shift is None else np.tile(estimate.shift, count),
+        if design.clusters is None
+        else min(result.df_resid, *(len(np.unique(design.clusters[codes == k])) - 1 for k in estimated)),
     )
-    table = GroupEffects(joined, result.sampling, f"Effect of {design.treatment.name} by group", reasons, result.seed)
-    table.sizes = pd.Series([int(rows.sum()) for rows in members], index=labels, name="rows")
+    table = kind(joined, result.sampling, f"{what} of {design.treatment.name} by group", split.reasons, result.seed)
+    table.sizes = pd.Series(np.bincount(codes[codes >= 0], minlength=len(labels)), index=labels, name="rows")
     table.equality = WaldTest(np.nan, 0, np.nan)
     if len(estimated) > 1:
-        table.equality = table.wald_test(np.kron(np.diff(np.eye(count)[estimated], axis=0), np.eye(len(effects))))
-        which = "groups with an estimate" if reasons else "groups"
+        steps = np.kron(np.diff(np.eye(len(labels))[estimated], axis=0), np.eye(len(effects)))
+        table.equality = table._on_test_scale().wald_test(steps)
+        which = "groups with an estimate" if split.reasons else "groups"
         table.notes.insert(0, f"Test that the {which} share one effect: {table.equality}.")
     return table
 

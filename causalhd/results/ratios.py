@@ -8,6 +8,7 @@ import pandas as pd
 from causalhd.arrays import Array
 from causalhd.design import Design
 from causalhd.errors import CausalError, listing
+from causalhd.inference import Estimate
 from causalhd.inference.rare_events import TwoRisks
 from causalhd.inference.variance import critical_value
 from causalhd.results.effects import Effects
@@ -58,14 +59,9 @@ def ratios(means: Effects, kind: str, labels: list[str], binary_outcome: bool, s
     is_rare = binary_outcome and sizes is not None
     if is_rare:
         mean = np.where(np.abs(mean - 0.5) < 0.5 - _ROUNDING, mean, mean > 0.5)
-    elif mean.min() <= 0 or (kind == "odds" and mean.max() >= 1):
+    elif not have_ratios(mean, kind):
         raise CausalError(f"The arms' means ({listing(mean.round(4))}) have no {kind} ratio. {instead}")
-    with np.errstate(divide="ignore", invalid="ignore"):  # an arm with no events leaves a ratio with no error
-        level = mean if kind == "risk" else mean / (1 - mean)
-        log_slope = 1 / mean if kind == "risk" else 1 / (mean * (1 - mean))
-        ratio = level[1:] / level[0]
-        jacobian = ratio[:, None] * np.column_stack([np.full(len(ratio), -log_slope[0]), np.diag(log_slope[1:])])
-        estimate = replace(means.estimate.combined(jacobian, labels), params=ratio, tilt=None)
+    estimate = ratio_estimate(replace(means.estimate, params=mean), kind, labels)
     title = "Odds ratio" if kind == "odds" else "Risk ratio" if binary_outcome else "Ratio of means"
     if not is_rare:
         notes = ["Tests are against a ratio of 1, on the log scale."]
@@ -74,3 +70,18 @@ def ratios(means: Effects, kind: str, labels: list[str], binary_outcome: bool, s
     table = RareEventRatios(estimate, means.sampling, title, notes, means.seed)
     table.tests = [TwoRisks(mean[[0, k]], np.array(sizes)[[0, k]], kind == "odds") for k in range(1, len(mean))]
     return table
+
+
+def have_ratios(means: Array, kind: str) -> bool:
+    return bool(means.min() > 0 and (kind == "risk" or means.max() < 1))
+
+
+def ratio_estimate(means: Estimate, kind: str, labels: list[str]) -> Estimate:
+    """With errors by the delta method."""
+    mean = means.params
+    with np.errstate(divide="ignore", invalid="ignore"):  # an arm with no events leaves a ratio with no error
+        level = mean if kind == "risk" else mean / (1 - mean)
+        log_slope = 1 / mean if kind == "risk" else 1 / (mean * (1 - mean))
+        ratio = level[1:] / level[0]
+        jacobian = ratio[:, None] * np.column_stack([np.full(len(ratio), -log_slope[0]), np.diag(log_slope[1:])])
+        return replace(means.combined(jacobian, labels), params=ratio, tilt=None)

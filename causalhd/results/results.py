@@ -16,7 +16,7 @@ from causalhd.results.dose_response import dose_response
 from causalhd.results.e_value import EValue, e_value
 from causalhd.results.effects import Effects
 from causalhd.results.fitted import Fitted
-from causalhd.results.groups import GroupEffects, group_effects
+from causalhd.results.groups import GroupEffects, group_effects, group_ratios
 from causalhd.results.held_out import predicted_effects, ranked_groups
 from causalhd.results.policy import Policy, policy
 from causalhd.results.randomization import RandomizationTest, randomization_test
@@ -89,14 +89,15 @@ class Results(Fitted):
         labels = ratio_labels(self.design)
         return ratios(self.arm_means(), kind, labels, is_binary(self.design.y), self.details.get("effective_rows"))
 
-    def group_effects(self, by: str | pd.Series) -> GroupEffects:
+    def group_effects(self, by: str | pd.Series, *, ratio: str | None = None) -> GroupEffects:
         """The effect in each group, with a joint band and a test that they are equal.
 
         Args:
             by: A control of the formula, or a Series on the caller's index. It must not depend on the
                 treatment, nor on this fit's predictions. A number with more than 12 values is cut into quartiles.
+            ratio: "risk" or "odds", for the ratio of the arms' means in each group in place of their difference.
         """
-        return group_effects(self, by)
+        return group_effects(self, by) if ratio is None else group_ratios(self, by, ratio, self.ratio(ratio))
 
     def scores(self, *, effect: str | None = None) -> pd.Series | pd.DataFrame:
         """Doubly robust scores, whose mean over any rows chosen by their controls estimates those rows' effect."""

@@ -26,6 +26,10 @@ class Nuisances:
     exact: Array | None = None  # in the score in place of `weights`; n x arms if one regression serves all arms
     final: Array | None = None  # after a top-up
 
+    def __post_init__(self) -> None:
+        if self.probability is not None:
+            object.__setattr__(self, "arms", self.arms.given(self.probability))
+
     def made_exact(self) -> "Nuisances":
         """The same estimate from a linear model, but its error then counts the noise of the regression."""
         return replace(self, exact=exact_weights(self.arms, self.outcomes.projections, self.weights))
@@ -85,6 +89,11 @@ class Nuisances:
         if self.probability is None or arms.count != 2 or len(fitted) != 2:
             return None
         treated, chance = arms.arm == 1, np.column_stack([1 - self.probability, self.probability]).clip(0, 1)
+        residual = self.outcomes.y - np.where(treated, fitted[1], fitted[0])
+        if arms.overlap:  # the representer is that of a partially linear model
+            left = arms.arm - self.probability
+            variance = arms.weights @ left**2 / n
+            return Riesz(residual, left / variance, np.full(n, 1 / variance))
         divisor = np.maximum(chance, bounds(arms, self.clip))
         if arms.target is None:
             size = 1 / divisor
@@ -93,7 +102,6 @@ class Nuisances:
             size[:, arms.target] = 1
             size /= arms.weights @ (arms.arm == arms.target) / n
         evaluated = n * arms.target_shares / arms.weights * size.sum(axis=1)
-        residual = self.outcomes.y - np.where(treated, fitted[1], fitted[0])
         return Riesz(residual, np.where(treated, size[:, 1], -size[:, 0]), evaluated)
 
 

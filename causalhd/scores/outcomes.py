@@ -2,18 +2,21 @@
 
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field, replace
+from typing import Literal
 
 import numpy as np
 
 from causalhd.arrays import Array
 from causalhd.design import Design
-from causalhd.errors import CausalError
-from causalhd.learners.refit import projection_on, refit
+from causalhd.errors import CausalError, counted
+from causalhd.learners.refit import LOG_LINEAR, log_linear_mean, projection_on, refit
 from causalhd.learners.samples import arm_sample, whole_sample
 from causalhd.scores.checks import arm_name, check_support, refuse_reproduced, require_room
 from causalhd.scores.propensity import Arms
 from causalhd.scores.top_up import top_up
 from causalhd.solvers.projection import Projection
+
+Family = Literal["gaussian", "binomial", "poisson", "gamma"]
 
 
 @dataclass(frozen=True)
@@ -23,9 +26,9 @@ class OutcomeModels:
     y: Array
     fitted: dict[int, Array]  # on every row
     projections: dict[int, Projection] = field(default_factory=dict)  # least squares on each arm's columns
-    tangents: dict[int, Projection] = field(default_factory=dict)  # the same, weighted by a logit's curvature
+    tangents: dict[int, Projection] = field(default_factory=dict)  # the same, weighted by the loss's curvature
     notes: Sequence[str] = ()
-    slopes: dict[int, Array] = field(default_factory=dict)  # of a logit's chance in its index
+    slopes: dict[int, Array] = field(default_factory=dict)  # of the mean in its index, unless linear
     mean_leverage: Array | float = 0.0  # of a penalised fit; 0 for one that is held out
 
     def leverage(self, tangents: Mapping[int, Projection]) -> Array:
@@ -45,7 +48,7 @@ def outcome_models(
     columns: Array | Mapping[int, Array],
     *,
     y: Array | None = None,
-    logistic: bool = False,
+    family: Family = "gaussian",
     row_weights: Array | None = None,
 ) -> OutcomeModels:
     """Regress the outcome, or another response `y`, on the same `columns` in every arm or on each arm's own.
@@ -64,13 +67,24 @@ def outcome_models(
         projections[k] = tangents[k] = projection_on(sample, own)
         if modelled:
             require_room(design, projections[k].rank, sample.n, arm_name(design, k))
+        if modelled and not arms.overlap:  # rows that an arm lacks have no share in the overlap population
             notes += check_support(design, projections[k], own, k, arms.target_shares)
         if modelled and y is None:
             refuse_reproduced(design, projections[k], own, response, design.outcome)
-        if not logistic:
+        if family == "gaussian":
             fitted[k] = projections[k].fitted(response)
+        elif family in LOG_LINEAR:
+            fitted[k] = log_linear_mean(sample, response, own, family)
+            slopes[k] = np.maximum(fitted[k] / response.mean(), 1e-12)
+            if family == "poisson":  # the gamma's expected curvature is constant
+                tangents[k] = projection_on(sample.within(slopes[k]), own)
+            if modelled and (beyond := int((fitted[k] > response.max())[arms.arm != k].sum())):
+                notes.append(
+                    f"The {family} model of {arm_name(design, k)} predicts more than any observed outcome for "
+                    f"{counted(beyond, 'row')} outside it. Logs of long-tailed controls may suit it better."
+                )
         else:
-            fit = refit(sample, design.events if y is None else y, own, logistic)
+            fit = refit(sample, design.events if y is None else y, own, logistic=True)
             chance = fit.fitted
             fitted[k] = design.outcome_at(chance) if y is None else chance
             slopes[k] = np.maximum(chance * (1 - chance), 1e-12)
@@ -102,10 +116,21 @@ def topped_up_weights(design: Design, arms: Arms, projections: Mapping[int, Proj
     return weights
 
 
-def is_logistic(design: Design, family: str | None) -> bool:
-    """Whether the outcome model is a logit; by default it is for an outcome with two values."""
+def family_of(design: Design, family: Family | None) -> Family:
+    """The outcome model; by default a logit for an outcome with two values, and otherwise linear."""
     if family == "binomial" and not design.binary_outcome:
         raise CausalError(
             f"family='binomial' needs an outcome with two values, and {design.outcome!r} has more. Leave family= out."
         )
-    return design.binary_outcome if family is None else family == "binomial"
+    if family in LOG_LINEAR and design.y.min() < 0:
+        raise CausalError(
+            f"family={family!r} needs counts or amounts, and {design.outcome!r} is negative in places.",
+            {"family": None},
+        )
+    if family == "gamma" and design.y.min() == 0:
+        raise CausalError(
+            f"family='gamma' needs a positive outcome, and {design.outcome!r} is 0 in places. Poisson's has the "
+            "same mean, and takes zeros.",
+            {"family": "poisson"},
+        )
+    return family or ("binomial" if design.binary_outcome else "gaussian")

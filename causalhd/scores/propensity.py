@@ -1,6 +1,6 @@
 """From probabilities of assignment to weights on each arm."""
 
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 
 import numpy as np
 
@@ -15,18 +15,30 @@ from causalhd.solvers.newton import Unbounded
 
 @dataclass(frozen=True)
 class Arms:
-    """Who is in which arm, and whose mean is wanted: everyone's, or that of the arm `target`."""
+    """Who is in which arm, and whose mean is wanted: everyone's, the arm `target`'s, or the overlap population's."""
 
     arm: Array  # 0, 1, ...
     weights: Array  # sampling weights with mean 1
     target: int | None = None
     known: bool = False  # the propensity is given, not estimated
+    overlap: bool = False
+    tilt: Array | float = 1.0  # how much each row counts in the target; see `given`
 
     @classmethod
     def of(cls, design: Design, estimand: str) -> "Arms":
         targets = {"att": design.assignment.treated or 0, "latt": 1, "atc": 0}
         known = design.propensity is not None
-        return cls(design.assignment.arm, design.weights, targets.get(estimand), known)
+        return cls(design.assignment.arm, design.weights, targets.get(estimand), known, estimand == "overlap")
+
+    def given(self, chance: Array) -> "Arms":
+        """With the overlap population, whose rows count e (1 - e), placed by the chance e of the second arm.
+
+        If e is estimated they count (arm - e)^2. That has the same mean, and its derivative in e has mean zero,
+        so the score stays orthogonal and its variance allows for the target's being estimated.
+        """
+        if not self.overlap:
+            return self
+        return replace(self, tilt=chance * (1 - chance) if self.known else (self.arm - chance) ** 2)
 
     @property
     def count(self) -> int:
@@ -40,7 +52,7 @@ class Arms:
     @property
     def target_shares(self) -> Array:
         """Sums to 1 over the target rows."""
-        weights = self.weights if self.target is None else self.weights * (self.arm == self.target)
+        weights = self.weights * (self.tilt if self.target is None else self.arm == self.target)
         return weights / weights.sum()
 
     def normalised(self, weights: Array) -> Array:
@@ -76,6 +88,8 @@ def inverse_probability(arms: Arms, probability: Array, clip: float | None = Non
     probability = np.clip(probability, 0, 1)
     if probability.ndim == 1:
         probability = np.column_stack([1 - probability, probability])
+    if arms.overlap:
+        return _overlap_weighting(arms.given(probability[:, 1]), probability[:, 1], clip)
     own, bound = probability[np.arange(n), arms.arm], bounds(arms, clip)[arms.arm]
     bounded, own = (own < bound) & (arms.arm != arms.target), np.maximum(own, bound)
     if arms.target is None:
@@ -84,6 +98,14 @@ def inverse_probability(arms: Arms, probability: Array, clip: float | None = Non
         member = arms.arm == arms.target
         odds = np.where(member, 1, np.minimum(probability[:, arms.target], 1 - own) / own) * n / (arms.weights @ member)
     return Weighting(arms.weights * odds / n, bounded, bounded_notes(bounded))
+
+
+def _overlap_weighting(arms: Arms, chance: Array, clip: float | None) -> Weighting:
+    """Each row counts as its chance of the other arm (Li, Morgan and Zaslavsky 2018)."""
+    if clip:
+        raise CausalError("Overlap weights divide by no propensity. Leave clip= out.", {"clip": None})
+    weights = arms.weights * np.abs(arms.arm - chance) / np.sum(arms.weights * arms.tilt)
+    return Weighting(weights, np.zeros(len(chance), dtype=bool), [])
 
 
 def bounded_notes(bounded: Array) -> list[str]:

@@ -68,6 +68,16 @@ class Poisson(Loss):
         return float(np.log(shares @ self.target))
 
 
+class Gamma(Loss):
+    """y e^-index + index: the gamma family with a log link."""
+
+    def __init__(self, y: Array) -> None:
+        super().__init__(curves.EXPONENTIAL, -y, -np.ones(len(y)))
+
+    def start(self, shares: Array) -> float:
+        return float(np.log(-shares @ self.own))
+
+
 class Balancing(Loss):
     """|own| f*(sign(own) index) - target index: the dual of choosing weights v on the rows where own is not 0.
 

@@ -28,6 +28,7 @@ KINDS = {
     "ratios": "results.ratios:Ratios",
     "rare_event_ratios": "results.ratios:RareEventRatios",
     "group_effects": "results.groups:GroupEffects",
+    "group_ratios": "results.groups:GroupRatios",
     "cell_effects": "results.families.did:CellEffects",
     "event_study": "results.families.did:EventStudy",
     "one_sided": "results.ranking_tables:OneSided",

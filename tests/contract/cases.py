@@ -111,6 +111,8 @@ def _cases():
             yield from (Case(name, kind) for kind in kinds)
             if "att" in method.estimands[1:]:
                 yield Case(name, "binary", extra=(("estimand", "att"),))
+            if "overlap" in method.estimands and "average slope" not in method.supports:
+                yield Case(name, "binary", extra=(("estimand", "overlap"),))
         if method.instrument != "never":
             yield Case(name, kinds[0], instrument=True)
 

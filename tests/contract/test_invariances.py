@@ -88,7 +88,7 @@ def test_coding_of_two_arms(case):
 @every(lambda case: case.kind == "binary" and case.method.unconfounded and not case.instrument)
 def test_swapping_arms_negates_the_effect(case):
     data = case.data
-    mirror = {"estimand": "atc"} if case.extra else {}
+    mirror = {"estimand": "atc"} if ("estimand", "att") in case.extra else {}
     assert_same(case.fit(data.assign(d=1 - data.d), **mirror), case.baseline(), -1, up_to_seed(case))
 
 

@@ -83,7 +83,7 @@ def test_estimands(theirs, ours):
 
 
 def test_the_ato_is_the_overlap_effect_and_no_estimand_is_guessed():
-    assert follow("y ~ d | x", F, "aipw", estimand="ATO").run.estimand == "overlap"
+    assert follow("y ~ d | x", F, "regression", estimand="ATO").run.estimand == "overlap"
     with pytest.raises(chd.CausalError, match=r"no estimand 'atm'\. The closest is the ATO"):
         chd.fit("y ~ d | x", F, estimand="ATM")
 

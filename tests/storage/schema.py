@@ -39,6 +39,7 @@ def one_of_every_kind():
     several = fit("regression", "y + event ~ z | x1")
     newer = [synthetic, rare, several, several["y"].randomization_test(99), *linear_models(), *decisions()]
     newer += [several["y"].table_one(), several["y"].e_value(), FITS["rd"]().density_test()]
+    newer.append(fit("aipw", "event ~ z | x1").group_effects("x1", ratio="risk"))
     return [*newer, *members([make() for make in FITS.values()]).values()]
 
 

@@ -35,8 +35,9 @@ class ArmMeans:
 
 def arm_means(terms: Terms, arms: Arms, responses: list[Array], clip: float | None, top_up: bool = False) -> ArmMeans:
     """Inverse probability weights, made exact for one regression that serves all arms."""
-    design, columns, target = terms.models.design, terms.models.columns, arms.target_shares
     probability = _probabilities(terms)
+    arms = arms.given(probability[:, 1])
+    design, columns, target = terms.models.design, terms.models.columns, arms.target_shares
     weighting = inverse_probability(arms, probability, clip)
     regressors = [*terms.models.arm_terms, *terms.modifiers, *terms.controls]
     projection, applies = columns.projection(regressors), _applies(terms, regressors, arms)

@@ -28,7 +28,7 @@ from causalhd.scores.reporting import with_selection
 @register(
     "auto",
     title="Automatic adjustment for the controls",
-    estimands=("ate", "att", "atc", "late", "latt", "coefficient"),
+    estimands=("ate", "att", "atc", "overlap", "late", "latt", "coefficient"),
     treatments=("binary", "categorical", "continuous", "several"),
     supports=("cluster", "weights", "keep", "absorb", "propensity"),
     instrument="optional",

@@ -18,7 +18,7 @@ from causalhd.learners.union import union_of_controls
 from causalhd.overlap import propensities
 from causalhd.scores.checks import arm_name, require_room
 from causalhd.scores.doubly_robust import Nuisances, with_means
-from causalhd.scores.outcomes import OutcomeModels, outcome_models
+from causalhd.scores.outcomes import Family, OutcomeModels, outcome_models
 from causalhd.scores.propensity import Arms
 from causalhd.scores.reporting import with_selection
 from causalhd.solvers.projection import Projection
@@ -54,9 +54,9 @@ def nuisances_for(design: Design, arms: Arms, outcomes: OutcomeModels, weights: 
     return Nuisances(arms, outcomes, weights, propensities(design)[:, 1])
 
 
-def union_models(design: Design, arms: Arms, *, logistic: bool = False, y: Array | None = None) -> OutcomeModels:
+def union_models(design: Design, arms: Arms, *, family: Family = "gaussian", y: Array | None = None) -> OutcomeModels:
     """Each arm's refit on the controls that predict the outcome or the treatment."""
-    return outcome_models(design, arms, union_of_controls(design, PlugIn()).columns, y=y, logistic=logistic)
+    return outcome_models(design, arms, union_of_controls(design, PlugIn()).columns, y=y, family=family)
 
 
 def with_top_up(

@@ -5,14 +5,16 @@ import numpy as np
 from causalhd.arrays import Array
 from causalhd.design import Design
 from causalhd.estimators.balancing.adjustment import union_models, with_lasso_details, with_lassos, with_top_up
-from causalhd.estimators.balancing.lassos import Family, Lasso, Penalties, Tuned, family_of, outcome_lasso
+from causalhd.estimators.balancing.lassos import Lasso, Penalties, Tuned, outcome_lasso
 from causalhd.estimators.balancing.odds import known_log_odds, odds_weights
 from causalhd.estimators.balancing.programs import Solver, nearly_exact
 from causalhd.estimators.balancing.reporting import with_diagnostics
 from causalhd.inference import Estimate
+from causalhd.learners.refit import LOG_LINEAR
 from causalhd.learners.samples import whole_sample
 from causalhd.registry import register
 from causalhd.scores.checks import arm_name
+from causalhd.scores.outcomes import Family, family_of
 from causalhd.scores.propensity import Arms
 from causalhd.solvers.distances import Entropy
 from causalhd.solvers.losses import Balancing, Logistic, expit
@@ -74,10 +76,10 @@ def hdcbps(
 
     if not top_up:
         effect = with_lassos(design, arms, weights, lassos)
-    elif family != "poisson":
-        models = union_models(design, arms, logistic=family == "binomial")
+    elif family not in LOG_LINEAR:
+        models = union_models(design, arms, family=family)
         effect = with_top_up(design, arms, weights, models)
-    else:  # an unpenalised Poisson fit extrapolates wildly, so the refit is linear, of what the lasso leaves
+    else:  # an unpenalised log-linear fit extrapolates wildly, so the refit is linear, of what the lasso leaves
         means = [lassos[k].fitted if k in lassos else np.zeros(design.n) for k in (0, 1)]
         models = union_models(design, arms, y=design.y - np.choose(arms.arm, means))
         effect = with_top_up(design, arms, weights, models.added_to(design.y, dict(enumerate(means))))

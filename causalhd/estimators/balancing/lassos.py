@@ -1,7 +1,6 @@
 """The family's lassos. Every penalty is on the scale of the whole sample, also inside an arm or a fold."""
 
 from dataclasses import dataclass
-from typing import Literal
 
 import numpy as np
 
@@ -11,21 +10,19 @@ from causalhd.errors import CausalError, require_between, require_count
 from causalhd.learners.crossfit import TUNING_FOLDS
 from causalhd.learners.folds import draw_folds
 from causalhd.learners.lasso import Path, lasso_penalty
-from causalhd.learners.refit import is_constant_on
+from causalhd.learners.refit import LOG_LINEAR, bounded_mean, is_constant_on
 from causalhd.learners.samples import arm_sample
 from causalhd.parallel import generator
-from causalhd.scores.outcomes import is_logistic
+from causalhd.scores.outcomes import Family
 from causalhd.solvers.cross_validation import cross_validate
 from causalhd.solvers.engine import minimise
-from causalhd.solvers.losses import Logistic, Loss, Poisson, Squared, expit
+from causalhd.solvers.losses import Logistic, Loss, Squared, expit
 from causalhd.solvers.newton import Newton, Unbounded, problem_for
 from causalhd.solvers.penalty import Penalty
 from causalhd.solvers.quadratic import LeastSquares
 from causalhd.solvers.sample import Sample
 
-Family = Literal["gaussian", "binomial", "poisson"]
 _PATH = Path(size=41, ratio=2**-10, patience=3)
-_MOST_EXTRAPOLATED = 10  # times the largest count
 
 
 @dataclass(frozen=True)
@@ -106,13 +103,6 @@ class Tuned:
         return problem
 
 
-def family_of(design: Design, family: Family | None) -> Family:
-    """By default a logit for a binary outcome, and otherwise linear."""
-    if family == "poisson" and design.y.min() < 0:
-        raise CausalError(f"family='poisson' needs counts, and {design.outcome!r} is negative in places.")
-    return "binomial" if is_logistic(design, family) else family or "gaussian"
-
-
 def outcome_lasso(
     design: Design,
     arm: int,
@@ -133,11 +123,12 @@ def outcome_lasso(
         model = Tuned(design, sample, Logistic(design.events), design.events)
     else:
         unit = float(sample.shares @ y)  # the solver's tolerance suits counts of order 1
-        model = Tuned(design, sample, Poisson(y / unit), y > 0)
-    level = model.best_level(tuning) if tuning.outcome_penalty is None else tuning.outcome_penalty / unit
+        model = Tuned(design, sample, LOG_LINEAR[family](y / unit), y > 0)
+    loss_unit = 1.0 if family == "gamma" else unit  # the gamma's loss has no units
+    level = model.best_level(tuning) if tuning.outcome_penalty is None else tuning.outcome_penalty / loss_unit
     fit = model.fit(level)
-    if family == "poisson":  # bounded, since a row far outside the arm would be given an absurd mean
-        fitted = unit * np.exp(np.minimum(fit.index, np.log(_MOST_EXTRAPOLATED * y.max() / unit)))
+    if family in LOG_LINEAR:
+        fitted = bounded_mean(fit.index + np.log(unit), y)
     else:
         fitted = design.outcome_at(expit(fit.index)) if family == "binomial" else fit.index
-    return Lasso(fitted, fit.coef[:, 0].nonzero()[0], level * unit)
+    return Lasso(fitted, fit.coef[:, 0].nonzero()[0], level * loss_unit)

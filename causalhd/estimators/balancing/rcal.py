@@ -1,7 +1,5 @@
 """Regularised calibrated estimation."""
 
-from typing import Literal
-
 import numpy as np
 
 from causalhd.arrays import Array
@@ -14,7 +12,7 @@ from causalhd.estimators.balancing.adjustment import (
     with_lassos,
     without_interval,
 )
-from causalhd.estimators.balancing.lassos import Penalties, Tuned, family_of, outcome_lasso
+from causalhd.estimators.balancing.lassos import Penalties, Tuned, outcome_lasso
 from causalhd.estimators.balancing.odds import known_log_odds, odds_weights
 from causalhd.estimators.balancing.programs import Solver, infeasible, solve
 from causalhd.estimators.balancing.reporting import by_arm, with_diagnostics
@@ -26,7 +24,7 @@ from causalhd.learners.samples import arm_sample, whole_sample
 from causalhd.learners.union import union_of_controls
 from causalhd.registry import register
 from causalhd.scores.checks import arm_name
-from causalhd.scores.outcomes import outcome_models
+from causalhd.scores.outcomes import Family, family_of, outcome_models
 from causalhd.scores.propensity import Arms
 from causalhd.scores.reporting import with_selection
 from causalhd.solvers.losses import Calibrated
@@ -48,7 +46,7 @@ def rcal(
     *,
     estimand: str,
     seed: int,
-    family: Literal["gaussian", "binomial"] | None = None,
+    family: Family | None = None,
     propensity_penalty: float | None = None,
     outcome_penalty: float | None = None,
     folds: int | None = None,
@@ -83,7 +81,7 @@ def rcal(
     if refit:
         own = [Choice(lasso.selected, lasso.selected) for lasso in lassos.values()]
         columns = Choice.joined([union_of_controls(design, PlugIn()), *own])
-        effect = _refitted(design, arms, weights, odds, columns, model == "binomial", top_up or not augment)
+        effect = _refitted(design, arms, weights, odds, columns, model, top_up or not augment)
     else:
         effect = with_lassos(design, arms, weights, lassos)
     if not augment:
@@ -111,10 +109,10 @@ def _odds(design: Design, arms: Arms, tuning: Penalties, solver: Solver) -> tupl
 
 
 def _refitted(
-    design: Design, arms: Arms, weights: Array, odds: Array, choice: Choice, logistic: bool, top_up: bool
+    design: Design, arms: Arms, weights: Array, odds: Array, choice: Choice, family: Family, top_up: bool
 ) -> Estimate:
     """The error uses the weights that the refit implies: the lasso's own are shrunken, and understate it."""
-    outcomes = outcome_models(design, arms, choice.columns, logistic=logistic, row_weights=odds)
+    outcomes = outcome_models(design, arms, choice.columns, family=family, row_weights=odds)
     nuisances = nuisances_for(design, arms, outcomes, weights).made_exact()
     if top_up:
         nuisances = nuisances.topped_up(

@@ -4,6 +4,7 @@ import numpy as np
 
 from causalhd.arrays import Array
 from causalhd.design import Design
+from causalhd.errors import CausalError
 from causalhd.estimators.classical.stacking import fit_logit
 from causalhd.inference import Estimate
 from causalhd.learners.refit import projection_on
@@ -18,7 +19,7 @@ from causalhd.scores.weighting import weighted_difference
 @register(
     "ipw",
     title="Inverse probability weighting",
-    estimands=("ate", "att", "atc"),
+    estimands=("ate", "att", "atc", "overlap"),
     supports=("cluster", "weights", "keep", "propensity"),
     published={"leverage_correction": False},
     use_when="Few controls, good overlap, and you trust a logit for the treatment or know the propensity.",
@@ -39,11 +40,13 @@ def ipw(
             bound is a bias, so there is none by default.
     """
     arms = Arms.of(design, estimand)
+    if arms.overlap and not normalize:
+        raise CausalError("Overlap weights have no scale of their own. Leave normalize= out.", {"normalize": None})
     model = fit_logit(design, arms, clip)
     weights = arms.normalised(model.weighting.weights) if normalize else model.weighting.weights
     leverage = arms.normalised(weights) + (0 if model.index is None else model.index.tangent.leverage)
     effect = weighted_difference(design, arms, weights, model.slope, model.index, leverage, normalised=normalize)
-    if design.sampling.leverage_correction and not arms.known:
+    if design.sampling.leverage_correction and not arms.known and not arms.overlap:  # no overlap weight is heavy
         effect = with_means(effect, shift=_imbalance(design, arms, weights))
     return effect.described(model.weighting.notes, propensity=design.on_index(model.probability))
 

@@ -1,7 +1,6 @@
 """Outcome regression."""
 
 from dataclasses import replace
-from typing import Literal
 
 import numpy as np
 
@@ -10,7 +9,7 @@ from causalhd.estimators.classical.stacking import stacked_weights
 from causalhd.inference import Estimate
 from causalhd.registry import register
 from causalhd.scores.doubly_robust import Nuisances, contrasts
-from causalhd.scores.outcomes import is_logistic, outcome_models
+from causalhd.scores.outcomes import Family, family_of, outcome_models
 from causalhd.scores.propensity import Arms
 
 
@@ -28,17 +27,17 @@ def regression(
     design: Design,
     *,
     estimand: str,
-    family: Literal["gaussian", "binomial"] = "gaussian",
+    family: Family = "gaussian",
 ) -> Estimate:
     """Fit the outcome on all controls in each arm, and average the fits over the target population.
 
     Args:
-        family: Least squares, or a logit for a binary outcome.
+        family: Least squares, a logit for a binary outcome, or a log-linear mean for counts or amounts.
     """
-    arms, logistic = Arms.of(design, estimand), is_logistic(design, family)
-    outcomes = outcome_models(design, arms, np.arange(design.p), logistic=logistic)
+    arms, family = Arms.of(design, estimand), family_of(design, family)
+    outcomes = outcome_models(design, arms, np.arange(design.p), family=family)
     # The residuals are orthogonal to these weights: they leave the estimate alone and carry its error.
     weights = stacked_weights(arms, outcomes, arms.target_shares * (arms.arm == arms.target))
     imputed = Nuisances(arms, outcomes, np.zeros(design.n)).means().params
     means = replace(Nuisances(arms, outcomes, weights).means(), params=imputed, slope=None)
-    return replace(contrasts(means), weights=None if logistic else weights, notes=outcomes.notes)
+    return replace(contrasts(means), weights=weights if family == "gaussian" else None, notes=outcomes.notes)

@@ -32,6 +32,8 @@ def fit_logit(design: Design, arms: Arms, clip: float | None) -> Logit:
     weighting = inverse_probability(arms, chance, clip)
     index = None if arms.known else reused(FittedIndex.of_logit)(design.x, design.weights, arms.arm, chance)
     slope = chance - arms.arm if arms.target is None else (1.0 - 2 * arms.arm) * (arms.arm != arms.target)
+    if arms.overlap:
+        slope = 1 - arms.arm - chance
     return Logit(chance, weighting, index, slope * ~weighting.bounded)
 
 

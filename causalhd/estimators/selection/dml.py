@@ -23,7 +23,7 @@ from causalhd.scores.propensity import Arms
 @register(
     "dml",
     title="Double machine learning",
-    estimands=("ate", "att", "atc", "late", "latt", "coefficient"),
+    estimands=("ate", "att", "atc", "overlap", "late", "latt", "coefficient"),
     treatments=("binary", "categorical", "continuous", "several"),
     supports=("cluster", "weights", "keep", "absorb", "propensity"),
     instrument="optional",

@@ -1,7 +1,5 @@
 """Doubly robust means of several arms, with controls chosen by the group lasso."""
 
-from typing import Literal
-
 from causalhd.design import Design
 from causalhd.errors import CausalError, require_between
 from causalhd.inference import Estimate
@@ -13,7 +11,7 @@ from causalhd.learners.samples import arm_sample, whole_sample
 from causalhd.learners.union import capped_union
 from causalhd.registry import register
 from causalhd.scores.doubly_robust import Nuisances
-from causalhd.scores.outcomes import is_logistic, outcome_models
+from causalhd.scores.outcomes import Family, family_of, outcome_models
 from causalhd.scores.propensity import Arms, inverse_probability, logit_propensity
 from causalhd.scores.reporting import propensity_table, target_notes, with_selection
 
@@ -39,7 +37,7 @@ def farrell(
     outcome_penalty: float | None = None,
     treatment_penalty: float | None = None,
     pooled_lasso: bool = True,
-    family: Literal["gaussian", "binomial"] | None = None,
+    family: Family | None = None,
     clip: float | None = None,
     top_up: bool = True,
 ) -> Estimate:
@@ -59,7 +57,7 @@ def farrell(
     for option, level in (("outcome_penalty", outcome_penalty), ("treatment_penalty", treatment_penalty)):
         if level is not None:
             require_between(option, level, 0)
-    arms, sample, logistic = Arms.of(design, estimand), whole_sample(design), is_logistic(design, family)
+    arms, sample, family = Arms.of(design, estimand), whole_sample(design), family_of(design, family)
     if arms.known and treatment_penalty is not None:
         raise CausalError("With propensity= there is no treatment model to penalise. Leave treatment_penalty= out.")
     samples = [arm_sample(design, k) for k in range(arms.count)]
@@ -70,12 +68,12 @@ def farrell(
         if not arms.known:
             fits["treatment"] = assignment_group_lasso(sample, arms.arm, rule, design.kept, treatment_penalty)
         if pooled_lasso:
-            fits["pooled"] = plug_in_lasso(sample, design.events, rule, logistic=logistic, kept=design.kept)
+            fits["pooled"] = plug_in_lasso(sample, design.events, rule, logistic=family == "binomial", kept=design.kept)
         return list(fits.values())
 
     selected = capped_union(select, PlugIn(c, gamma, True, max_rounds), design.kept, min(own.n for own in samples))
     choice = Choice.of(design, selected, complete=top_up, by_arm=True)
-    outcomes = outcome_models(design, arms, choice.columns, logistic=logistic)
+    outcomes = outcome_models(design, arms, choice.columns, family=family)
     probability = logit_propensity(design, choice.columns)
     weighting = inverse_probability(arms, probability, clip)
     nuisances = Nuisances(arms, outcomes, weighting.weights, probability, clip)

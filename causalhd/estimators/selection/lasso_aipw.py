@@ -19,7 +19,7 @@ from causalhd.registry import register
 from causalhd.scores.distribution import EventEffects
 from causalhd.scores.doubly_robust import Nuisances, contrasts
 from causalhd.scores.instrument import both_effects, complier_effect
-from causalhd.scores.outcomes import is_logistic, outcome_models
+from causalhd.scores.outcomes import Family, family_of, outcome_models
 from causalhd.scores.propensity import Arms, inverse_probability, logit_propensity
 from causalhd.scores.reporting import with_selection
 
@@ -27,7 +27,7 @@ from causalhd.scores.reporting import with_selection
 @register(
     "lasso_aipw",
     title="Doubly robust lasso",
-    estimands=("ate", "att", "atc", "late", "latt", "qte", "lqte"),
+    estimands=("ate", "att", "atc", "overlap", "late", "latt", "qte", "lqte"),
     instrument="optional",
     supports=("cluster", "weights", "keep", "propensity"),
     published={"c": 1.1, "refit": "separate", "leverage_correction": False},
@@ -46,7 +46,7 @@ def lasso_aipw(
     gamma: float | None = None,
     max_rounds: int = 15,
     refit: Literal["union", "separate"] = "union",
-    family: Literal["gaussian", "binomial"] | None = None,
+    family: Family | None = None,
     clip: float | None = None,
     top_up: bool = True,
 ) -> Estimate:
@@ -66,12 +66,13 @@ def lasso_aipw(
     """
     arms, rule = Arms.of(design, estimand), PlugIn(c, gamma, True, max_rounds)
     _refuse_unused(estimand, family=family, quantiles=quantiles, grid=grid)
-    logistic = is_logistic(design, family)
+    family = family_of(design, family)
+    logistic = family == "binomial"
     chosen = _together(design, rule, top_up) if refit == "union" else _separately(design, arms, rule, logistic)
 
     probability = logit_propensity(design, chosen.for_propensity)
     weighting = inverse_probability(arms, probability, clip)
-    outcomes = outcome_models(design, arms, chosen.for_outcome, logistic=logistic)
+    outcomes = outcome_models(design, arms, chosen.for_outcome, family=family)
     nuisances = Nuisances(arms, outcomes, weighting.weights, probability, clip)
     nuisances = nuisances.topped_up(design) if top_up else nuisances
 
@@ -79,7 +80,7 @@ def lasso_aipw(
         events = EventEffects(arms, outcomes.projections, nuisances.weights, nuisances.final)
         effect = quantile_effects(design, events, quantiles, grid, seed).described(outcomes.notes)
     elif design.instrument:
-        take_up = outcome_models(design, arms, chosen.for_take_up, y=design.d, logistic=True)
+        take_up = outcome_models(design, arms, chosen.for_take_up, y=design.d, family="binomial")
         first_stage = contrasts(replace(nuisances, outcomes=take_up).means())
         effect = complier_effect(both_effects(nuisances.effects(), first_stage, design.sampling), arms, design.sampling)
     else:

@@ -38,7 +38,7 @@ def test_the_late_agrees_with_hdm_on_its_selected_sets():
     weights, stages = inverse_probability(arms, logit_propensity(design, sets["propensity"]), 1e-12).weights, []
     for name, y in (("outcome", design.y), ("takeup", design.d)):
         columns = {k: sets[f"{name}_{k}"] for k in (0, 1)}
-        models = outcome_models(design, arms, columns, y=y, logistic=name == "takeup")
+        models = outcome_models(design, arms, columns, y=y, family="binomial" if name == "takeup" else "gaussian")
         stages.append(Nuisances(arms, models, weights).effects())
     late = complier_effect(both_effects(*stages, sampling), arms, sampling)
     assert late.params[0] == pytest.approx(case["expected"]["estimate"])
