@@ -41,8 +41,19 @@ def row_order(mixture: Array, others: Sequence[Array], y: Array, clusters: Array
             content = mixture + (y - y.mean()) / y.std() + np.pi
             keys.append(np.round(np.bincount(clusters, content), 6)[clusters])
         rows = order[tied]
-        order[tied] = rows[np.lexsort([key[rows] for key in reversed(keys)])]
+        order[tied] = _sorted_by(keys, rows)
     return order[np.random.default_rng(1).permutation(len(order))]
+
+
+def _sorted_by(keys: Sequence[Array], rows: Array) -> Array:
+    """As `np.lexsort` does, but quicker: the last key needs no stable sort, and most others are constant or 0/1."""
+    rows = rows[np.argsort(keys[-1][rows])]
+    for key in reversed(keys[:-1]):
+        low, high = key.min(), key.max()
+        if low < high:
+            is_two_valued = ((key == low) | (key == high)).all()
+            rows = rows[np.argsort((key == high if is_two_valued else key)[rows], kind="stable")]
+    return rows
 
 
 def by_first_row(labels: Array) -> Array:

@@ -33,6 +33,8 @@ def top_up(sample: Sample, refits: Sequence[Projection], weights: Array, imbalan
 
     The `refits` share those rows out among them. The imbalance of a column is `weights @ x`, unless it is given.
     """
+    if all(fit.spanned is not None and fit.spanned is sample.x for fit in refits):
+        return weights
     parts = [sample.moments(fit) * np.sqrt(sample.shares @ (fit.shares > 0)) for fit in refits]
     explained = np.vstack(parts)
     left = np.sqrt(np.maximum(sample.sd**2 - np.einsum("kj,kj->j", explained, explained), 0))

@@ -23,6 +23,7 @@ class Projection:
     """
 
     def __init__(self, x: Array, weights: Array, columns: Array | None = None, before: Array | None = None) -> None:
+        self.spanned = x if columns is None or len(columns) == x.shape[1] else None  # if it holds every column
         x, columns = np.require(x, float, "FW"), np.arange(x.shape[1]) if columns is None else columns
         if before is not None:
             block, first = np.empty((len(x), before.shape[1] + len(columns)), order="F"), before.shape[1]
