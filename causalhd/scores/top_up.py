@@ -33,7 +33,8 @@ def top_up(sample: Sample, refits: Sequence[Projection], weights: Array, imbalan
 
     The `refits` share those rows out among them. The imbalance of a column is `weights @ x`, unless it is given.
     """
-    if all(fit.spanned is not None and fit.spanned is sample.x for fit in refits):
+    # The width is compared first, since a sample of terms forms its x only on demand.
+    if all(fit.spanned is not None and fit.spanned.shape[1] == sample.p and fit.spanned is sample.x for fit in refits):
         return weights
     parts = [sample.moments(fit) * np.sqrt(sample.shares @ (fit.shares > 0)) for fit in refits]
     explained = np.vstack(parts)
