@@ -44,7 +44,8 @@ def fit(
         estimand: "ate", "att", "atc", "overlap", "late", "latt", "qte", "lqte" or "coefficient". By default
             the first of these that the method and the formula allow.
         cluster: The column whose groups were sampled, or assigned, together; or two, as in `"firm + year"`.
-        strata: The column within whose groups rows were sampled, or assigned. Clusters are nested in them.
+        strata: The column within whose groups rows were sampled. Clusters are nested in them. It adjusts for nothing,
+            so write blocks that have their own chance of treatment among the controls too.
         weights: The column of sampling weights.
         keep: Controls that are never penalised or dropped, as in `"x1 + C(year)"`.
         absorb: Fixed effects, as in `"firm + year"`.

@@ -17,6 +17,7 @@ from causalhd.estimators.one_unit.study import LEAST_PERIODS
 from causalhd.inference.final import pointing_to_one_unit
 from causalhd.learners.prepared import wild_notes
 from causalhd.overlap import Overlap, check_overlap, require_effective_sizes
+from causalhd.overlap.strata import strata_notes
 from causalhd.overlap.trimming import Trimming
 from causalhd.registry import ARGUMENTS_OF_FIT, Method
 from causalhd.results import Results, Run
@@ -159,6 +160,7 @@ class Call:
             notes.append(f"The method {method.name} was chosen, from the columns that the call names.")
         if method.unconfounded:
             notes += wild_notes(design, winsorised=estimate.details.get("winsorized", False))
+            notes += strata_notes(design)
             if design.p == 0 and not design.absorbed.rank and design.treatment.kind != "several":
                 notes.append("There are no controls, so the comparison is unadjusted.")
         options, chosen = (

@@ -43,3 +43,9 @@ def test_every_score_takes_each_scheme(method):
 
 def test_a_stratum_with_one_cluster_is_refused():
     assert follow("y ~ d", DATA.assign(s=DATA.s.where(DATA.psu > 0, 99)), match="99", **SURVEY).nobs == 240
+
+
+def test_strata_with_their_own_chance_of_treatment_are_pointed_out():
+    uneven = DATA.assign(d=(DATA.index % 10 < 2 + 6 * (DATA.s % 2)) * 1)
+    for formula, data, expected in (("y ~ d", uneven, True), ("y ~ d | C(s)", uneven, False), ("y ~ d", DATA, False)):
+        assert any("add C(s)" in note for note in chd.fit(formula, data, strata="s").notes) == expected

@@ -47,6 +47,8 @@ def _along(table: Any, positions: Array, ax: Axes | None, alpha: float) -> Axes:
         limits = _finite(table.conf_int(alpha, joint=joint).to_numpy(), table.params.to_numpy())
         ax.vlines(positions, *limits.T, color=BLUE, linewidth=width, alpha=strength, label=f"{1 - alpha:.0%} {name}")
     ax.plot(positions, table.params, "o", color=BLUE)
+    if (bare := table.bse.isna().to_numpy() & (table.params != 0).to_numpy()).any():  # else they would look exact
+        ax.plot(positions[bare], table.params[bare], "o", color=BLUE, markerfacecolor="white", label="no interval")
     ax.margins(y=0.2)  # room for the legend
     style.legend(ax)
     return ax
