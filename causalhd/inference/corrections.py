@@ -5,6 +5,7 @@ from dataclasses import replace
 import numpy as np
 
 from causalhd.arrays import Array
+from causalhd.design.absorb import is_nested
 from causalhd.design.sampling import Sampling
 from causalhd.errors import CausalError
 from causalhd.inference.estimate import Estimate, stacked
@@ -15,7 +16,9 @@ from causalhd.inference.skew import tilts
 
 _FEW_LEVELS = 0.05  # fixed effects for each row, up to which they need no allowance of their own
 _MARGIN_DF = 20  # leave-one-out residuals already allow for as few degrees of freedom as these
-_MOST_UNSEEN = 0.25  # of the variance; other units cannot stand in for more
+_MANY_CLUSTERS, _CLUSTERS_PER_PARAMETER = 5000, 100  # beyond both, the allowance is slow and under 1%
+_MOST_UNSEEN = 0.25  # of the variance; other clusters cannot stand in for more
+_MOST_UNSEEN_IN_ROWS = 0.9  # a row alone at a rare level is ordinary, and as noisy as the others
 
 
 class NoInterval(CausalError):
@@ -43,7 +46,8 @@ def corrected(estimate: Estimate, sampling: Sampling) -> Estimate:
         estimate, own = _inflated_by(estimate, factors), np.broadcast_to(own, estimate.params.shape)
         df = own if df is None else np.minimum(df, own)
     elif sampling.small_sample and residuals is not None and df is None:
-        df = _for_rows(residuals, sampling)
+        estimate = _for_rows(estimate, residuals, sampling)
+        df = estimate.df
     covariance = sampling.sandwich(estimate.inflated)
     if sampling.small_sample and residuals is not None and residuals.values is not None:
         tilt = tilts(residuals.weights, residuals.values, covariance.diagonal())
@@ -123,9 +127,13 @@ def _for_clusters(residuals: Residuals, left_out: bool, sampling: Sampling) -> t
     leverage = _leverage(residuals) if left_out else 0.0
     factors, df, squares = np.zeros(residuals.weights.shape), np.inf, residuals.weights**2
     for clusters in sampling.clusterings:
+        effective = np.array([own.sum() ** 2 / (own @ own) for own in (np.bincount(clusters, c) for c in squares.T)])
+        if effective.min() > max(_MANY_CLUSTERS, _CLUSTERS_PER_PARAMETER * _parameters(residuals, clusters)):
+            factors, df = np.maximum(factors, 1), np.minimum(df, effective)
+            continue
         each, count = _each(residuals, clusters, sampling), clusters.max() + 1
         if residuals.fits:
-            _require_seen(each, "cluster")
+            _require_seen(each, "cluster", _MOST_UNSEEN)
         for k, allowance in enumerate(each):
             whole, left = (np.bincount(clusters, squares[:, k] * part) for part in (1, 1 - leverage))
             # The sandwich has G / (G - 1) already.
@@ -135,23 +143,31 @@ def _for_clusters(residuals: Residuals, left_out: bool, sampling: Sampling) -> t
     return factors, sampling.df_given(df)
 
 
-def _for_rows(residuals: Residuals, sampling: Sampling) -> Array | None:
-    """Degrees of freedom, where a handful of rows carry the estimate."""
+def _parameters(residuals: Residuals, clusters: Array) -> int:
+    """Those that take something from the clusters' scores."""
+    unnested = (codes for codes in residuals.absorbed.factors if not is_nested(codes, clusters))
+    return sum(fit.rank for fit in residuals.fits) + sum(int(codes.max()) + 1 for codes in unnested)
+
+
+def _for_rows(estimate: Estimate, residuals: Residuals, sampling: Sampling) -> Estimate:
+    """With degrees of freedom, where a handful of rows carry the estimate."""
     squares = residuals.weights**2
     if (squares.sum(axis=0) ** 2 > 1.5 * _MARGIN_DF * (squares**2).sum(axis=0)).all():
-        return None
+        return estimate
     # Fixed effects are in the rows' leverage already, and would make this slow.
     plain = replace(residuals, absorbed=replace(residuals.absorbed, factors=()))
     each = _each(plain, np.arange(len(squares)), sampling)
     if (_leverage(residuals) >= MOST_LEVERAGE).any():  # short of that, leaving the row out shows its noise
-        _require_seen(each, "row")
+        _require_seen(each, "row", _MOST_UNSEEN_IN_ROWS)
+        seen = np.array([1 - allowance.unseen for allowance in each])
+        estimate = _inflated_by(estimate, np.broadcast_to(seen**-0.5, squares.shape))
     beyond = 1 / np.array([allowance.df for allowance in each]) - 1 / _MARGIN_DF
     df = np.divide(1, beyond, out=np.full(len(beyond), np.inf), where=beyond > 0)
-    return sampling.df_given(df) if beyond.max() > 0 else None
+    return replace(estimate, df=sampling.df_given(df)) if beyond.max() > 0 else estimate
 
 
-def _require_seen(each: list[Allowance], unit: str) -> None:
-    if (unseen := max(allowance.unseen for allowance in each)) > _MOST_UNSEEN:
+def _require_seen(each: list[Allowance], unit: str, most: float) -> None:
+    if (unseen := max(allowance.unseen for allowance in each)) > most:
         raise NoInterval(
             f"No interval exists: {unseen:.0%} of the estimate's variance comes from a {unit} that the model fits "
             f"exactly, as when only one {unit} is treated, so its noise cannot be told from the effect."
