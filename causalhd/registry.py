@@ -118,7 +118,7 @@ class Method:
     def run(self, design: Design, estimand: str, seed: int, options: Mapping[str, Any]) -> Estimate:
         if winsorized := self.selects and "winsorize" not in self.parameters and options.get("winsorize", True):
             design = prepared(design)
-        small_sample = options.get("small_sample") in (True, None)
+        small_sample = corrects_small_samples(options)
         design = design.correcting(
             small_sample=small_sample, leverage_correction=options.get("leverage_correction", small_sample)
         )
@@ -236,6 +236,10 @@ ARGUMENTS_OF_FIT = (
     "seed",
 )
 REGISTRY: dict[str, Method] = {}
+
+
+def corrects_small_samples(options: Mapping[str, Any]) -> bool:
+    return options.get("small_sample") in (True, None)
 
 
 def _instead(methods: Sequence[str]) -> list[dict[str, object]]:

@@ -186,10 +186,11 @@ def within_reach(absorbed: Absorbed, clusterings: Sequence[Array]) -> Absorbed:
     return replace(absorbed, factors=tuple(kept), unnested_rank=max(rank, min(absorbed.unnested_rank, 1)))
 
 
-def is_nested(codes: Array, clusters: Array) -> bool:
-    cluster_of = np.zeros(codes.max() + 1, dtype=clusters.dtype)
-    cluster_of[codes] = clusters
-    return bool((cluster_of[codes] == clusters).all())
+def is_nested(codes: Array, values: Array) -> bool:
+    """Whether rows with one code have one value, or one row of values, as when groups lie within clusters."""
+    value_of = np.zeros((codes.max() + 1, *values.shape[1:]), dtype=values.dtype)
+    value_of[codes] = values
+    return bool((value_of[codes] == values).all())
 
 
 def finest(factors: Sequence[Array]) -> list[Array]:

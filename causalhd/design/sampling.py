@@ -46,6 +46,12 @@ class Sampling:
         return [codes for codes in (self.clusters, self.crossed) if codes is not None]
 
     @property
+    def cells(self) -> Array:
+        """With two-way clusters, the groups of rows that share both."""
+        first, second = self.clusterings
+        return pd.factorize(first * (second.max() + 1) + second)[0]
+
+    @property
     def is_simple(self) -> bool:
         """Whether rows, or clusters, are independent draws from one population."""
         return self.crossed is None and self.strata is None
@@ -89,9 +95,7 @@ class Sampling:
 
     def _two_way(self, errors: Array) -> Array:
         """Cameron, Gelbach and Miller (2011): each clustering's sandwich, less that of their cells."""
-        first, second = self.clusterings
-        shared = _one_way(pd.factorize(first * (second.max() + 1) + second)[0], errors)
-        one, other = _one_way(first, errors), _one_way(second, errors)
+        one, other, shared = (_one_way(codes, errors) for codes in (*self.clusterings, self.cells))
         total = one + other - shared
         # With few clusters a part is often negative by chance, and would cancel noise that is really there.
         floor = np.maximum.reduce([own.diagonal() for own in (one, other, shared)])

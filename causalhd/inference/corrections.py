@@ -128,7 +128,8 @@ def _for_clusters(residuals: Residuals, left_out: bool, sampling: Sampling) -> t
     factors, df, squares = np.zeros(residuals.weights.shape), np.inf, residuals.weights**2
     for clusters in sampling.clusterings:
         effective = np.array([own.sum() ** 2 / (own @ own) for own in (np.bincount(clusters, c) for c in squares.T)])
-        if effective.min() > max(_MANY_CLUSTERS, _CLUSTERS_PER_PARAMETER * _parameters(residuals, clusters)):
+        fewest = effective.min()
+        if fewest > _MANY_CLUSTERS and fewest > _CLUSTERS_PER_PARAMETER * _parameters(residuals, clusters):
             factors, df = np.maximum(factors, 1), np.minimum(df, effective)
             continue
         each, count = _each(residuals, clusters, sampling), clusters.max() + 1

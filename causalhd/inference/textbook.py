@@ -3,7 +3,6 @@
 from dataclasses import replace
 
 import numpy as np
-import pandas as pd
 
 from causalhd.arrays import Array
 from causalhd.design import Design
@@ -29,22 +28,23 @@ def textbook(estimate: Estimate, design: Design, rank: int, *, equal_variances: 
         noise = design.weights @ residuals.values**2 / left
         covariance = noise * (residuals.weights.T / design.weights) @ residuals.weights
     elif sampling.crossed is not None:
-        covariance = factor * _clipped(_two_way(estimate.influence, *sampling.clusterings))
+        covariance = factor * _clipped(_two_way(estimate.influence, sampling))
     else:
         covariance = factor * sampling.sandwich(estimate.influence)
     df = min(sampling.df, left) if sampling.clusters is None else sampling.df
     return replace(estimate, covariance=covariance, df=df, inflation=np.full((n, 1), np.sqrt(factor)), residuals=None)
 
 
-def _two_way(influence: Array, fewer: Array, more: Array) -> Array:
+def _two_way(influence: Array, sampling: Sampling) -> Array:
     """All three sandwiches take the G / (G - 1) of the clustering with fewer clusters."""
 
     def plain(clusters: Array) -> Array:
         totals = Sampling.of(len(clusters), clusters).totals(influence) / len(clusters)
         return totals.T @ totals
 
-    cells, count = pd.factorize(fewer * (more.max() + 1) + more)[0], fewer.max() + 1
-    return (plain(fewer) + plain(more) - plain(cells)) * count / (count - 1)
+    fewer, more = sampling.clusterings
+    count = fewer.max() + 1
+    return (plain(fewer) + plain(more) - plain(sampling.cells)) * count / (count - 1)
 
 
 def _clipped(covariance: Array) -> Array:

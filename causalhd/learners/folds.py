@@ -6,6 +6,7 @@ import numpy as np
 import pandas as pd
 
 from causalhd.arrays import Array
+from causalhd.design.absorb import is_nested
 from causalhd.errors import CausalError, require_count
 from causalhd.parallel import generator
 from causalhd.solvers.sample import Sample
@@ -50,7 +51,7 @@ def partitions(sample: Sample, folds: Any, repeats: int, seed: int, strata: Arra
         )
     if sample.clusters is not None:
         clusters = sample.clusters[sample.rows]
-        if len(np.unique(clusters * (own.max() + 1) + own)) > len(np.unique(clusters)):
+        if not is_nested(clusters, own):
             raise CausalError(
                 "folds= splits a cluster between folds. Keep each cluster whole, or give a number.", {"folds": None}
             )

@@ -12,13 +12,15 @@ _BEYOND_CHANCE = 0.001
 
 def strata_notes(design: Design) -> list[str]:
     strata, name = design.sampling.strata, design.sources.get("strata")
-    if strata is None or design.absorbed.rank or name in variables_of(design.controls.encoder.terms):
+    if strata is None or design.absorbed.rank or design.propensity is not None:
+        return []
+    if name in variables_of(design.controls.encoder.terms):
         return []
     assigned, sizes = design.assignment.columns[:, 0], np.bincount(strata)
     totals, present = np.bincount(strata, assigned - assigned.mean()), sizes > 0
     within = assigned - (np.bincount(strata, assigned) / np.maximum(sizes, 1))[strata]
     statistic = (totals[present] ** 2 / sizes[present]).sum() / assigned.var() / rows_per_unit(within, design.clusters)
-    if design.propensity is not None or not chdtrc(present.sum() - 1, statistic) < _BEYOND_CHANCE:
+    if not chdtrc(present.sum() - 1, statistic) < _BEYOND_CHANCE:
         return []
     return [
         f"{design.assignment.name} differs between the strata of {name}, which are not adjusted for. If they are "

@@ -13,7 +13,7 @@ from causalhd.errors import CausalError, listing
 from causalhd.inference import Estimate
 from causalhd.overlap import effective_sizes
 from causalhd.parallel import workers
-from causalhd.registry import ESTIMANDS
+from causalhd.registry import ESTIMANDS, corrects_small_samples
 from causalhd.results.balance import imbalance_notes
 from causalhd.results.effects import Effects
 from causalhd.results.run import Run
@@ -29,7 +29,7 @@ class Fitted(Effects):
         if run.overlap is not None:
             self.details["unmatched_share"] = run.overlap.unmatched
         labelled = replace(estimate, labels=design.treatment.labels if estimate.labels is None else estimate.labels)
-        sampling = replace(design.sampling, small_sample=run.options.get("small_sample") in (True, None))
+        sampling = replace(design.sampling, small_sample=corrects_small_samples(run.options))
         notes = [self._what_was_estimated(), *estimate.notes, *design.notes, *run.notes]
         if estimate.influence is None and estimate.covariance is None:
             notes.insert(1, "This estimator has no valid standard error or interval.")

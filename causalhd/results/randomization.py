@@ -7,6 +7,7 @@ import numpy as np
 
 from causalhd.arrays import Array
 from causalhd.design import Design
+from causalhd.design.absorb import is_nested
 from causalhd.design.order import by_first_row
 from causalhd.errors import CausalError, counted, listing, require_count
 from causalhd.inference.reassignment import Experiment, Studentised
@@ -102,21 +103,17 @@ def _require_an_experiment(result: Fitted, design: Design) -> None:
         )
     if sampling.crossed is not None:
         named = zip(design.sources["cluster"].split(" + "), sampling.clusterings)
-        each = [{"cluster": name} for name, codes in named if _is_constant_within(codes, part.arm)]
+        each = [{"cluster": name} for name, codes in named if is_nested(codes, part.arm)]
         raise CausalError(
             "Two-way clusters do not say which units were assigned. Cluster by those alone."
             + refitting(result, _VERB, *each)
         )
-    if sampling.clusters is not None and not _is_constant_within(sampling.clusters, part.arm):
+    if sampling.clusters is not None and not is_nested(sampling.clusters, part.arm):
         name = design.sources["cluster"]
         raise CausalError(
             f"{part.name} varies within clusters of {name!r}, so they were not assigned whole. If rows were assigned "
             "at random within them, they are strata." + refitting(result, _VERB, {"cluster": None, "strata": name})
         )
-
-
-def _is_constant_within(groups: Array, values: Array) -> bool:
-    return bool((values == values[np.unique(groups, return_index=True)[1]][groups]).all())
 
 
 def _blocks(design: Design, unit: Array, first: Array) -> tuple[Array, str]:
@@ -126,11 +123,11 @@ def _blocks(design: Design, unit: Array, first: Array) -> tuple[Array, str]:
         by.append(design.sampling.strata)
         names.append(f"strata of {design.sources['strata']}")
     # A factor that cuts across the clusters, such as the year, is only a control.
-    if factors := [codes for codes in design.absorbed.factors if _is_constant_within(unit, codes)]:
+    if factors := [codes for codes in design.absorbed.factors if is_nested(unit, codes)]:
         by += factors
         names.append(f"the absorbed groups ({listing(design.absorbed.names)})")
     if design.propensity is not None and np.ptp(design.propensity, axis=0).any():
-        if not _is_constant_within(unit, design.propensity):
+        if not is_nested(unit, design.propensity):
             raise CausalError("propensity= varies within clusters, so it is not the chance of a whole cluster.")
         by.append(design.propensity)
         names.append("groups with the same known propensity")

@@ -9,6 +9,7 @@ import pandas as pd
 from causalhd.arrays import Array
 from causalhd.call import Call
 from causalhd.design import Design
+from causalhd.design.absorb import is_nested
 from causalhd.design.build import build_design
 from causalhd.design.columns import standardise
 from causalhd.design.request import select
@@ -101,7 +102,8 @@ class _Placebo:
             )
         # Absorbing would hide whether the real treatment is constant within clusters.
         real = np.column_stack([pd.factorize(table.raw(name), sort=True)[0][design.rows] for name in redrawn])
-        unit = _units(design, real)
+        clusters = design.clusters
+        unit = clusters if clusters is not None and is_nested(clusters, real) else np.arange(design.n)
         first_row = np.unique(unit, return_index=True)[1]
         part = design.assignment
         assigned = part.arm if part.levels else real[:, -1] if design.absorbed.rank else part.columns[:, 0]
@@ -123,14 +125,6 @@ class _Placebo:
         source[self.rows] = self.donors[ranks][self.unit]
         dealt = {name: self.columns[name].take(source).reset_index(drop=True) for name in self.redrawn}
         return Draw(self.formula, self.columns | dealt, 0.0, {})
-
-
-def _units(design: Design, real: Array) -> Array:
-    if design.clusters is not None:
-        first_row = np.unique(design.clusters, return_index=True)[1]
-        if (real == real[first_row][design.clusters]).all():
-            return design.clusters
-    return np.arange(design.n)
 
 
 def _confounding_index(design: Design, assigned: Array) -> Array:
