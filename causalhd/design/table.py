@@ -2,6 +2,7 @@
 
 from collections import Counter
 from collections.abc import Mapping
+from copy import copy
 from functools import reduce
 from typing import Any
 
@@ -46,6 +47,7 @@ class Table:
         self._labels = dict(zip(self.names, labels))
         self._repeated = {name for name, count in Counter(self.names).items() if count > 1}
         self.index: pd.Index | None = data.index if isinstance(data, pd.DataFrame) else None
+        self._replaced: dict[str, Any] = {}
         self._positions_agree = True  # if not, a column without row labels cannot be placed
         self._categories: set[str] = set()  # of an Arrow table, the columns that were pandas categories
         if isinstance(data, Mapping):
@@ -66,8 +68,17 @@ class Table:
                 "Give them one index, or pass arrays if they are in the same order."
             )
 
+    def with_columns(self, columns: Mapping[str, Any]) -> "Table":
+        """The same rows, with some columns replaced or added. Their values are placed by position."""
+        table = copy(self)
+        table._replaced = self._replaced | dict(columns)
+        table.names = (*self.names, *(name for name in columns if name not in self.names))
+        return table
+
     def raw(self, name: str) -> pd.Series:
         """The column with its own dtype."""
+        if name in self._replaced:
+            return self.aligned(self._replaced[name], name)
         if name not in self._labels:
             require_columns([name], self.names)
         if name in self._repeated:
