@@ -3,7 +3,7 @@
 import inspect
 import re
 from collections.abc import Callable, Iterable, Mapping, Sequence
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from functools import cached_property
 from types import UnionType
 from typing import Any, Literal, TypeVar, Union, get_args, get_origin, get_type_hints
@@ -15,9 +15,13 @@ from causalhd.errors import MISTYPED_OPTION, CausalError, as_a_switch, closest, 
 from causalhd.inference import Estimate
 from causalhd.inference.final import inferred
 from causalhd.learners.prepared import prepared
+from causalhd.overlap import propensities
+from causalhd.scores.propensity import Arms
+from causalhd.scores.sample_target import explained_by_arm
 from causalhd.synonyms import argument_named, estimand_advice, estimand_named
 
 F = TypeVar("F", bound=Callable[..., Estimate])
+Target = Literal["population", "sample"]
 
 ESTIMANDS = {
     "ate": "the average effect in the whole population",
@@ -31,6 +35,7 @@ ESTIMANDS = {
     "coefficient": "taken to be constant; if it varies, this is not the ATE but an average that counts most the "
     "rows whose treatment the controls predict least",
 }
+AVERAGES = ("ate", "att", "atc", "overlap", "late", "latt")  # means over rows, so they have a `Target`
 NEED_INSTRUMENT = ("late", "latt", "lqte")
 KINDS = {
     "binary": "a binary treatment",
@@ -71,9 +76,10 @@ class Method:
     @cached_property
     def options(self) -> dict[str, Any]:
         """What users may set, with the defaults. `small_sample` belongs to every method that takes clusters."""
-        shared = {"small_sample": True} if "cluster" in self.supports else {}
+        shared: dict[str, Any] = {"small_sample": True} if "cluster" in self.supports else {}
         shared |= {"leverage_correction": True} if "leverage_correction" in self.published else {}
         shared |= {"winsorize": True} if self.selects else {}
+        shared |= {"target": "population"} if self.unconfounded and set(self.estimands) & set(AVERAGES) else {}
         return shared | {name: default for name, default in self.parameters.items() if name not in SUPPLIED}
 
     @property
@@ -83,7 +89,8 @@ class Method:
 
     @cached_property
     def _hints(self) -> dict[str, Any]:
-        return {"small_sample": bool, "leverage_correction": bool, "winsorize": bool} | get_type_hints(self.function)
+        shared = {"small_sample": bool, "leverage_correction": bool, "winsorize": bool, "target": Target}
+        return shared | get_type_hints(self.function)
 
     def check_options(self, options: Mapping[str, Any]) -> None:
         for name, value in options.items():
@@ -94,7 +101,9 @@ class Method:
     def _no_option(self, name: str, value: object) -> CausalError:
         others = [method.name for method in REGISTRY.values() if name in method.options]
         remedies: list[dict[str, object]]
-        if others:
+        if name == "target" and not self.unconfounded:  # another method would rest on another assumption
+            hint, remedies = " Its interval has no part for how effects differ between rows.", [{name: None}]
+        elif others:
             likeliest = sorted(others, key=lambda other: other != "dml")  # folds and learners are its habits
             hint, remedies = f" It belongs to {listing(others)}.", [*_instead(likeliest), {name: None}]
         else:
@@ -116,6 +125,7 @@ class Method:
         return (self.preset if published else {}) | dict(options)
 
     def run(self, design: Design, estimand: str, seed: int, options: Mapping[str, Any]) -> Estimate:
+        design = self._for_target(design, estimand, options)
         if winsorized := self.selects and "winsorize" not in self.parameters and options.get("winsorize", True):
             design = prepared(design)
         small_sample = corrects_small_samples(options)
@@ -132,8 +142,26 @@ class Method:
             raise CausalError(f"The method {self.name} must return an Estimate, not {type(estimate).__name__}.")
         if estimate.influence is not None and len(estimate.influence) != design.n:
             raise CausalError(f"The method {self.name} must return an influence value for each of {design.n} rows.")
+        if design.sampling.in_sample and "target" not in self.parameters:
+            estimate = _with_explained_part(estimate, design, estimand)
         estimate = inferred(estimate, design, unconfounded=self.unconfounded)
+        if "target" in self.options and estimand in AVERAGES:
+            target = "sample" if design.sampling.in_sample else "population"
+            estimate = replace(estimate, facts={"Target": target} | estimate.facts)
         return estimate.described(winsorized=True) if winsorized else estimate
+
+    def _for_target(self, design: Design, estimand: str, options: Mapping[str, Any]) -> Design:
+        """A method that runs another hands its target on with the design."""
+        if options.get("target") != "sample" or design.sampling.in_sample:
+            return design
+        if estimand not in AVERAGES:
+            averages = [name for name in self.estimands_for(design) if name in AVERAGES]
+            raise CausalError(
+                f"target='sample' is for an average of the rows' effects, which the estimand {estimand!r} is not.",
+                *({"estimand": name} for name in averages[:1]),
+                {"target": None},
+            )
+        return replace(design, sampling=replace(design.sampling, in_sample=True))
 
     def _last_resorts(self, message: str, options: Mapping[str, Any]) -> tuple[Mapping[str, object], ...]:
         """For the method's own refusal: without each option that it names, with no options, then by other methods."""
@@ -240,6 +268,24 @@ REGISTRY: dict[str, Method] = {}
 
 def corrects_small_samples(options: Mapping[str, Any]) -> bool:
     return options.get("small_sample") in (True, None)
+
+
+def _with_explained_part(estimate: Estimate, design: Design, estimand: str) -> Estimate:
+    """A score that does not say what the controls explain gets a model of that."""
+    if estimate.influence is not None and (estimate.explained is not None or estimate.between is not None):
+        return estimate
+    is_plain = estimate.influence is not None and estimate.covariance is None
+    of_arms = design.treatment.levels and not design.instrument and len(estimate.params) == len(design.treatment.labels)
+    if is_plain and of_arms:
+        chance = propensities(design)[:, 1] if estimand == "overlap" else None
+        return explained_by_arm(design, Arms.of(design, estimand), chance, estimate)
+    raise CausalError(
+        "target='sample' needs a score for each row and a model of each arm, which this fit lacks. Where the "
+        "population's effect has an interval, it holds the sample's too.",
+        {"estimator": None, "published": None},
+        {"augment": None, "published": None},
+        {"target": None},
+    )
 
 
 def _instead(methods: Sequence[str]) -> list[dict[str, object]]:

@@ -6,12 +6,12 @@ from dataclasses import dataclass, field
 
 @dataclass(frozen=True)
 class Case:
-    """`draw(rng)` gives a sample, and `limits(result)` the intervals that must all hold `truth`."""
+    """`draw(rng)` gives a sample, and `limits(result)` the intervals that must all hold `truth`, or `truth(sample)`."""
 
     name: str
     draw: Callable
     formula: str
-    truth: float | tuple
+    truth: float | tuple | Callable
     arguments: dict = field(default_factory=dict)
     limits: Callable = lambda result: result.conf_int()
     draws: int = 1000

@@ -14,7 +14,8 @@ def holds(case, draw):
         lower, upper = case.limits(chd.fit(case.formula, data, n_jobs=1, **case.arguments)).to_numpy().T
     except chd.CausalError:
         return np.nan
-    return float(((lower <= case.truth) & (case.truth <= upper)).all())
+    truth = case.truth(data) if callable(case.truth) else case.truth
+    return float(((lower <= truth) & (truth <= upper)).all())
 
 
 def measure(case, arguments):

@@ -26,6 +26,7 @@ class Sampling:
     crossed: Array | None = None  # the second clustering
     strata: Array | None = None
     drawn: Array | None = None  # the clusters, or rows, drawn in each stratum; some may have no row left
+    in_sample: bool = False  # the rows' controls count as given, so an average effect is that on these rows
 
     @classmethod
     def of(cls, rows: int, clusters: Array | None = None, small_sample: bool = True) -> "Sampling":

@@ -32,10 +32,11 @@ def corrected(estimate: Estimate, sampling: Sampling) -> Estimate:
     if not sampling.small_sample:
         estimate = replace(estimate, shift=None)
     if estimate.influence is None or estimate.covariance is not None:
-        return replace(estimate, residuals=None)
+        return replace(estimate, residuals=None, explained=None)
+    if sampling.in_sample and estimate.explained is not None:
+        return _given_the_controls(estimate, sampling)
     df, tilt, residuals = estimate.df, None, estimate.residuals
-    left_out = residuals is not None and residuals.terms is not None and sampling.leverage_correction
-    if left_out:
+    if left_out := _leaves_rows_out(estimate, sampling):
         estimate = _rows_left_out(estimate)
     if sampling.small_sample and estimate.jackknifed:
         count = np.inf if sampling.clusters is None else sampling.clusters.max() + 1
@@ -51,7 +52,26 @@ def corrected(estimate: Estimate, sampling: Sampling) -> Estimate:
     covariance = sampling.sandwich(estimate.inflated)
     if sampling.small_sample and residuals is not None and residuals.values is not None:
         tilt = tilts(residuals.weights, residuals.values, covariance.diagonal())
-    return replace(estimate, covariance=covariance, df=df, tilt=tilt, residuals=None)
+    return replace(estimate, covariance=covariance, df=df, tilt=tilt, residuals=None, explained=None)
+
+
+def _given_the_controls(estimate: Estimate, sampling: Sampling) -> Estimate:
+    """With the errors of what the controls leave unexplained. The score stays whole, since groups are cut from it."""
+    explained = estimate.explained
+    assert explained is not None and estimate.influence is not None
+    residuals = explained.residuals or estimate.residuals
+    if explained.fits:
+        assert residuals is not None and residuals.leverage is not None
+        residuals = replace(residuals, leverage=residuals.leverage + sum(fit.leverage for fit in explained.fits))
+    rest = replace(estimate, influence=estimate.influence - explained.values, residuals=residuals, explained=None)
+    rest = corrected(rest, sampling)
+    whole = (_rows_left_out(estimate) if _leaves_rows_out(estimate, sampling) else estimate).influence
+    assert whole is not None
+    return replace(rest, influence=whole, between=whole - rest.influence)
+
+
+def _leaves_rows_out(estimate: Estimate, sampling: Sampling) -> bool:
+    return estimate.residuals is not None and estimate.residuals.terms is not None and sampling.leverage_correction
 
 
 def _inflated_by(estimate: Estimate, factors: Array) -> Estimate:

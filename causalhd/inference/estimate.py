@@ -8,7 +8,7 @@ import numpy as np
 
 from causalhd.arrays import Array
 from causalhd.inference.anderson_rubin import AndersonRubin
-from causalhd.inference.residuals import Residuals
+from causalhd.inference.residuals import Explained, Residuals
 from causalhd.inference.sup_score import SupScore
 
 
@@ -38,6 +38,8 @@ class Estimate:
             only if `influence` is that of an orthogonal score, since it also enables `group_effects`.
         jackknifed: the influence values come from residuals with their whole cluster left out.
         residuals: the regressions behind the influence values, for those corrections.
+        explained: the part of the influence values that the controls explain, for target="sample".
+        between: n x k, the part of `influence` that the sandwich leaves out for that target. Inference sets it.
         tilt: k x 2, how each variance grows as the truth lies below or above, under skew. Inference sets it.
         inflation: n x k or n x 1, the factors on `influence` in the sandwich. They stay apart, since they would
             exaggerate how groups differ. Inference sets them.
@@ -75,6 +77,8 @@ class Estimate:
     residuals: Residuals | None = None
     tilt: Array | None = None
     inflation: Array | None = None
+    explained: Explained | None = None
+    between: Array | None = None
 
     def __post_init__(self) -> None:
         """One effect may be given as a number and a vector."""
@@ -92,7 +96,8 @@ class Estimate:
     def inflated(self) -> Array:
         """The influence values as the sandwich takes them."""
         assert self.influence is not None
-        return self.influence if self.inflation is None else self.influence * self.inflation
+        counted = self.influence if self.between is None else self.influence - self.between
+        return counted if self.inflation is None else counted * self.inflation
 
     def inflation_of(self, columns: Any = slice(None)) -> Array | None:
         """Of some of the effects."""
@@ -113,6 +118,8 @@ class Estimate:
             labels=labels,
             influence=None if self.influence is None else self.influence @ matrix.T,
             inflation=inflation,
+            explained=self.explained and self.explained.combined(matrix),
+            between=None if self.between is None else self.between @ matrix.T,
             covariance=None if self.covariance is None else matrix @ self.covariance @ matrix.T,
             shift=None if self.shift is None else matrix @ self.shift,
             draws=None if self.draws is None else self.draws @ matrix.T,
@@ -148,6 +155,7 @@ def stacked(estimates: list[Estimate]) -> Estimate:
         joined([estimate.influence for estimate in estimates], np.column_stack),
         slope=joined([estimate.slope for estimate in estimates], np.column_stack),
         shift=joined([estimate.shift for estimate in estimates], np.concatenate),
+        between=joined([estimate.between for estimate in estimates], np.column_stack),
         inflation=joined(inflations, np.column_stack),
         jackknifed=all(estimate.jackknifed for estimate in estimates),
     )

@@ -41,6 +41,25 @@ class Residuals:
         return replace(self, weights=weights, terms=None if self.terms is None else self.terms @ matrix.T)
 
 
+@dataclass(frozen=True, eq=False)
+class Explained:
+    """The part of some influence values that comes from which rows were drawn: how their effects differ.
+
+    Attributes:
+        values: n x k, like the influence values.
+        residuals: Those behind the rest of the score, if they are not those behind the whole.
+        fits: The regressions that only this part needs. `residuals.leverage` lacks theirs, which is seldom wanted.
+    """
+
+    values: Array
+    residuals: Residuals | None = None
+    fits: Sequence[Projection] = ()
+
+    def combined(self, matrix: Array) -> "Explained":
+        """That of `matrix @ params`."""
+        return Explained(self.values @ matrix.T, self.residuals and self.residuals.combined(matrix), self.fits)
+
+
 def mean_fit(weights: Array) -> Projection:
     """The weighted mean of the rows whose weight is not 0, as a fit."""
     return Projection(np.empty((len(weights), 0)), np.abs(weights))

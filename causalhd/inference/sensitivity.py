@@ -54,9 +54,8 @@ class Bounds:
 
     @classmethod
     def of(cls, estimate: Estimate, scale: Scale, sampling: Sampling) -> "Bounds":
-        assert estimate.influence is not None
-        both = np.column_stack([estimate.influence[:, 0], scale.influence])
-        covariance = sampling.sandwich(both if estimate.inflation is None else both * estimate.inflation[:, :1])
+        inflation = 1 if estimate.inflation is None else estimate.inflation[:, 0]
+        covariance = sampling.sandwich(np.column_stack([estimate.inflated[:, 0], scale.influence * inflation]))
         # Whatever the fit's own error holds beyond its score, such as a top-up's shift, stays in.
         covariance[0, 0] = max(covariance_of(estimate, sampling)[0, 0], covariance[0, 1] ** 2 / covariance[1, 1])
         return cls(float(estimate.params[0]), scale.size, covariance)

@@ -42,7 +42,7 @@ class Comparison(Shown):
 
     def summary_frame(self, alpha: float = 0.05) -> pd.DataFrame:
         """A row for each effect of each method that answered."""
-        frames = [r.summary_frame(alpha).assign(estimand=r.estimand, nobs=r.nobs) for r in self.results.values()]
+        frames = [r.summary_frame(alpha).assign(estimand=r.estimand_shown, nobs=r.nobs) for r in self.results.values()]
         return pd.concat(frames).set_axis(pd.Index(self._labels(), name="method"))
 
     @property
@@ -67,7 +67,7 @@ class Comparison(Shown):
         }
         facts = {label: _fact(dict(zip(self.results, values))) for label, values in shared.items()}
         blocks = [result.block(alpha) for result in results]
-        cells = [(result.estimand, row) for result, block in zip(results, blocks) for row in block.rows]
+        cells = [(result.estimand_shown, row) for result, block in zip(results, blocks) for row in block.rows]
         rows = [[label, kind, *row[1:3], *row[4:]] for label, (kind, row) in zip(self._labels(), cells)]
         rows += [[label, "refused", *[""] * 5] for label in self.refusals]
         header = ["", "estimand", "coef", "std err", "p-value", *blocks[0].header[-2:]]

@@ -18,6 +18,11 @@ from causalhd.results.balance import imbalance_notes
 from causalhd.results.effects import Effects
 from causalhd.results.run import Run
 
+IN_SAMPLE = (
+    "Intervals are for these rows, with their controls taken as given. They leave out how the effect would differ in "
+    "other rows of the population."
+)
+
 
 class Fitted(Effects):
     """The effects of one fit, with its design and the record of its call."""
@@ -25,12 +30,14 @@ class Fitted(Effects):
     def __init__(self, design: Design, estimate: Estimate, run: Run) -> None:
         self.design, self.run = design, run
         self.method, self.estimand, self.nobs = run.method, run.estimand, design.n
-        self.details = dict(estimate.details)
+        self.estimate, self.details = estimate, dict(estimate.details)
         if run.overlap is not None:
             self.details["unmatched_share"] = run.overlap.unmatched
         labelled = replace(estimate, labels=design.treatment.labels if estimate.labels is None else estimate.labels)
         sampling = replace(design.sampling, small_sample=corrects_small_samples(run.options))
         notes = [self._what_was_estimated(), *estimate.notes, *design.notes, *run.notes]
+        if self.target == "sample":
+            notes.insert(1, IN_SAMPLE)
         if estimate.influence is None and estimate.covariance is None:
             notes.insert(1, "This estimator has no valid standard error or interval.")
         super().__init__(labelled, sampling, run.title, notes, run.seed)
@@ -46,10 +53,22 @@ class Fitted(Effects):
         if self.has_weights:
             self.notes += imbalance_notes(design, estimate)
 
+    @property
+    def estimand_shown(self) -> str:
+        """For a table beside other results."""
+        return f"sample {self.estimand}" if self.target == "sample" else self.estimand
+
+    @property
+    def target(self) -> str | None:
+        """Whether an average effect is the "population"'s or the "sample"'s."""
+        return self.estimate.facts.get("Target", self.run.options.get("target"))
+
     def _what_was_estimated(self) -> str:
         design = self.design
         unit = " per unit" if design.treatment.kind == "continuous" and not design.absorbed.rank else ""
         what = ESTIMANDS[self.estimand]
+        if self.target == "sample":
+            what = what.replace(" in the whole population", "").replace("average effect", "sample's average effect")
         if self.run.trimmed:
             what = what.replace("the whole population", "the population that trimming leaves")
         if self.estimand == "coefficient" and design.instrument:
@@ -110,6 +129,7 @@ class Fitted(Effects):
             facts["Instrument"] = design.instrument.name
         facts |= {
             "Estimand": self.estimand if self.estimand in ("coefficient", "overlap") else self.estimand.upper(),
+            **({"Target": self.target} if self.target else {}),
             "Method": self.method,
             "Settings": listing(["published" if run.published else "default", *map(_shown, run.chosen.items())]),
             "Std. errors": self._error_kind(),

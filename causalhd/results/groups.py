@@ -19,11 +19,12 @@ from causalhd.inference.estimate import stacked
 from causalhd.results.block import Block
 from causalhd.results.circular import is_cut_from
 from causalhd.results.effects import Effects, WaldTest
-from causalhd.results.fitted import Fitted
+from causalhd.results.fitted import IN_SAMPLE, Fitted
 from causalhd.results.ratios import Ratios, have_ratios, ratio_estimate
 from causalhd.results.suggestions import refitting
 from causalhd.results.unabsorbed import before_absorbing
 from causalhd.results.variables import variable
+from causalhd.scores.propensity import Arms
 
 MOST_VALUES = 12  # a number with more values is cut into quartiles
 _ROUNDING = 1e-7  # of its standard deviation: what absorbing leaves of a treatment that is fixed in a group
@@ -201,9 +202,25 @@ def _split(result: Fitted, estimate: Estimate, groups: pd.Categorical, labels: l
         gap = rows @ score / own.sum(axis=0)
         influence = (score * rows[:, None] - gap * own) / own.mean(axis=0)
         split.estimates.append(
-            Estimate(estimate.params + gap, influence, slope=own, inflation=estimate.inflation, shift=estimate.shift)
+            Estimate(
+                estimate.params + gap,
+                influence,
+                slope=own,
+                inflation=estimate.inflation,
+                shift=estimate.shift,
+                between=None if estimate.between is None else _between(result, estimate, rows) / own.mean(axis=0),
+            )
         )
     return split
+
+
+def _between(result: Fitted, estimate: Estimate, rows: Array) -> Array:
+    """The part of a group's score that the sample's error leaves out, about the group's own mean."""
+    assert estimate.between is not None
+    counts, between = result._weights * rows, estimate.between * rows[:, None]
+    if result.design.assignment.levels and (arms := Arms.of(result.design, result.estimand)).target is not None:
+        counts = counts * (arms.arm == arms.target)
+    return between - np.outer(counts / (counts.sum() or 1), between.sum(axis=0))
 
 
 def _table(kind: type[GroupEffects], result: Fitted, split: _Split, what: str, effects: list[str]) -> GroupEffects:
@@ -218,6 +235,8 @@ def _table(kind: type[GroupEffects], result: Fitted, split: _Split, what: str, e
         else min(result.df_resid, *(len(np.unique(design.clusters[codes == k])) - 1 for k in estimated)),
     )
     table = kind(joined, result.sampling, f"{what} of {design.treatment.name} by group", split.reasons, result.seed)
+    if joined.between is not None:
+        table.notes.append(IN_SAMPLE)
     table.sizes = pd.Series(np.bincount(codes[codes >= 0], minlength=len(labels)), index=labels, name="rows")
     table.equality = WaldTest(np.nan, 0, np.nan)
     if len(estimated) > 1:

@@ -101,7 +101,9 @@ def _description(result: Results, label: Callable[[str], str]) -> dict[str, str]
     return {
         "Outcome": label(design.outcome),
         "Method": label(result.method),
-        "Estimand": facts["Estimand"] + (", trimmed" if result.run.trimmed else ""),
+        "Estimand": ("sample " if result.target == "sample" else "")
+        + facts["Estimand"]
+        + (", trimmed" if result.run.trimmed else ""),
         "Instruments": listing(map(label, instruments)) if len(instruments) <= 2 else f"{len(instruments):,}",
         "Controls": f"{design.p:,}",
         "Weights": label(design.sources["weights"]) if "weights" in design.sources else "",

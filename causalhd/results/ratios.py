@@ -64,9 +64,9 @@ def ratios(means: Effects, kind: str, labels: list[str], binary_outcome: bool, s
     estimate = ratio_estimate(replace(means.estimate, params=mean), kind, labels)
     title = "Odds ratio" if kind == "odds" else "Risk ratio" if binary_outcome else "Ratio of means"
     if not is_rare:
-        notes = ["Tests are against a ratio of 1, on the log scale."]
+        notes = ["Tests are against a ratio of 1, on the log scale.", *means.notes]
         return Ratios(estimate, means.sampling, title, notes, means.seed)
-    notes = ["Tests are against a ratio of 1. Events are rare, so tests and intervals are score tests."]
+    notes = ["Tests are against a ratio of 1. Events are rare, so tests and intervals are score tests.", *means.notes]
     table = RareEventRatios(estimate, means.sampling, title, notes, means.seed)
     table.tests = [TwoRisks(mean[[0, k]], np.array(sizes)[[0, k]], kind == "odds") for k in range(1, len(mean))]
     return table

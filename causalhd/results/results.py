@@ -15,7 +15,7 @@ from causalhd.results.curves import DoseResponse
 from causalhd.results.dose_response import dose_response
 from causalhd.results.e_value import EValue, e_value
 from causalhd.results.effects import Effects
-from causalhd.results.fitted import Fitted
+from causalhd.results.fitted import IN_SAMPLE, Fitted
 from causalhd.results.groups import GroupEffects, group_effects, group_ratios
 from causalhd.results.held_out import predicted_effects, ranked_groups
 from causalhd.results.policy import Policy, policy
@@ -82,7 +82,8 @@ class Results(Fitted):
                 f"This {self.method} fit estimates no arm's mean.{refitting(self, '.arm_means()', *changes)}"
             )
         labelled = replace(means, labels=[f"{part.name} = {level}" for level in part.levels])
-        return Effects(labelled, self.sampling, f"Mean of {self.design.outcome} in each arm", seed=self.seed)
+        title = f"Mean of {self.design.outcome} in each arm"
+        return Effects(labelled, self.sampling, title, [IN_SAMPLE] if self.target == "sample" else [], self.seed)
 
     def ratio(self, kind: str = "risk") -> Effects:
         """The "risk" or "odds" ratio of each arm's mean to the reference arm's."""

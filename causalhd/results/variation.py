@@ -85,7 +85,8 @@ def best_linear_projection(result: Fitted, on: Any, effect: str | None) -> Effec
     labels, df = by_contrast(contrasts, ["Intercept", *names]), result.df_resid
     sampling = replace(result.sampling, weights=result._weights, small_sample=True)
     title = f"Best linear projection of the effect of {', '.join(contrasts)}"
-    return Effects(replace(stacked(estimates), labels=labels, df=df), sampling, title, seed=result.seed)
+    notes = ["These intervals are for the population, not only for these rows."] if result.target == "sample" else []
+    return Effects(replace(stacked(estimates), labels=labels, df=df), sampling, title, notes, result.seed)
 
 
 def rank_average_effect(

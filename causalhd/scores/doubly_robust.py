@@ -8,10 +8,13 @@ import numpy as np
 from causalhd.arrays import Array
 from causalhd.design import Design
 from causalhd.inference.estimate import Estimate, Riesz
-from causalhd.inference.residuals import Residuals, mean_fit
+from causalhd.inference.residuals import Explained, Residuals, mean_fit
 from causalhd.scores.outcomes import OutcomeModels, exact_weights, outcome_models, topped_up_weights
 from causalhd.scores.propensity import Arms, bounds
+from causalhd.scores.sample_target import given_shares
 from causalhd.solvers.projection import Projection
+
+_ROWS_PER_PARAMETER = 5  # of the target arm's own fit; with fewer, HC3 overstates its noise by over a quarter
 
 
 @dataclass(frozen=True, eq=False)
@@ -43,38 +46,56 @@ class Nuisances:
     def _before_top_up(self) -> Array:
         return self.weights if self.exact is None else self.exact
 
-    def effects(self, *, in_sample: bool = False) -> Estimate:
+    def effects(self) -> Estimate:
         """Each arm against the first, with all that the other verbs need."""
         outcomes, implied = self.outcomes, self.final
         if implied is None and outcomes.projections:
             implied = exact_weights(self.arms, outcomes.projections, self._before_top_up)
-        effects = contrasts(self.means(in_sample=in_sample))
-        riesz = None if in_sample else self._riesz()
-        return replace(effects, weights=self.weights, final_weights=implied, riesz=riesz, notes=outcomes.notes)
+        effects = contrasts(self.means())
+        return replace(effects, weights=self.weights, final_weights=implied, riesz=self._riesz(), notes=outcomes.notes)
 
-    def means(self, *, in_sample: bool = False) -> Estimate:
-        """With `in_sample` the target rows' controls count as given, so only the residuals vary."""
+    def means(self) -> Estimate:
         arms, y, target = self.arms, self.outcomes.y, self.arms.target_shares
         n, own_mean = len(y), np.full(len(y), target @ y)
-        # The target's own mean needs no model, unless its controls count as given or one regression serves all arms.
-        modelled = range(arms.count) if in_sample or self._before_top_up.ndim == 2 else arms.modelled
+        # The target's own mean needs no model, unless one regression serves all arms.
+        modelled = range(arms.count) if self._before_top_up.ndim == 2 else arms.modelled
         fitted = np.array([self.outcomes.fitted[k] if k in modelled else own_mean for k in range(arms.count)])
         residual = y - fitted[arms.arm, np.arange(n)]
         weights = self._by_arm(self._before_top_up if self.final is None else self.final)
         means = fitted @ target + residual @ weights
         terms = n * weights * residual[:, None]
-        influence = terms if in_sample else terms + n * target[:, None] * (fitted.T - means)
         fits = {k: self.outcomes.tangents[k] for k in modelled if k in self.outcomes.tangents}
         leverage = self.outcomes.leverage(fits)
         if self._before_top_up.ndim == 1:
             fits = {k: fits.get(k) or mean_fit(weights[:, k]) for k in range(arms.count)}
+        residuals = Residuals(weights, list(dict.fromkeys(fits.values())), residual, terms, leverage)
         return Estimate(
             means,
-            influence,
-            slope=None if in_sample else n * target,
+            terms + n * target[:, None] * (fitted.T - means),
+            slope=n * target,
             shift=None if self.final is None else residual @ (weights - self._by_arm(self._before_top_up)),
-            residuals=Residuals(weights, list(dict.fromkeys(fits.values())), residual, terms, leverage),
+            residuals=residuals,
+            explained=self._explained(means, residuals, fits, needs_target=len(modelled) < arms.count),
         )
+
+    def _explained(
+        self, means: Array, residuals: Residuals, fits: dict[int, Projection], needs_target: bool
+    ) -> Explained | None:
+        """By every arm's fit, so None if the target arm has no usable one."""
+        arms, outcomes, n = self.arms, self.outcomes, len(self.weights)
+        if len(outcomes.fitted) < arms.count:
+            return None
+        fitted = np.array([outcomes.fitted[k] for k in range(arms.count)])
+        values = n * given_shares(arms, self.probability)[:, None] * (fitted.T - means)
+        if not needs_target:
+            return Explained(values)
+        own = {k: fit for k, fit in outcomes.tangents.items() if k == arms.target}
+        if any(_ROWS_PER_PARAMETER * fit.rank > np.count_nonzero(fit.shares) for fit in own.values()):
+            return None
+        residual = outcomes.y - fitted[arms.arm, np.arange(n)]
+        terms = n * residuals.weights * residual[:, None]
+        left = replace(residuals, fits=list((fits | own).values()), values=residual, terms=terms)
+        return Explained(values, left, list(own.values()))
 
     def _by_arm(self, weights: Array) -> Array:
         if weights.ndim == 2:

@@ -81,7 +81,7 @@ _WINSORISING = (
 )
 
 
-_SIMPLE = {"leverage_correction": True, "crossed": None, "strata": None, "drawn": None}
+_SIMPLE = {"leverage_correction": True, "crossed": None, "strata": None, "drawn": None, "in_sample": False}
 
 
 def _adding(**fields: Any) -> Callable[[Record], None]:
@@ -183,7 +183,7 @@ STEPS = {
     ),  # only preparing the controls reads these
     "controls": _controls,
     "design": _design,
-    "estimate": _adding(residuals=None, tilt=None, inflation=None),
+    "estimate": _adding(residuals=None, tilt=None, inflation=None, explained=None, between=None),
     "sampling": _adding(**_SIMPLE),
     **dict.fromkeys(("results", "forest_results", "index_results", "effects", "group_effects", "ratios"), _effects),
     "group_time": _group_time,

@@ -55,5 +55,5 @@ def aipw(
                 target = nuisances.arms.target_shares
                 terms = [terms[k] + 2 * target * (outcomes.fitted[k] - means.params[k]) for k in (0, 1)]
             influence = influence + np.column_stack([logit.index(own * logit.slope) for own in terms])
-        effect = with_means(effect, influence=influence, residuals=means.residuals)
+        effect = with_means(effect, influence=influence, residuals=means.residuals, explained=means.explained)
     return effect.described(logit.weighting.notes, propensity=design.on_index(logit.probability))

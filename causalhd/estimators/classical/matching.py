@@ -11,10 +11,12 @@ from causalhd.design import Design
 from causalhd.errors import CausalError, require_between, require_count
 from causalhd.inference import Estimate
 from causalhd.inference.jackknife import left_out
-from causalhd.registry import register
+from causalhd.learners.samples import arm_sample
+from causalhd.registry import Target, register
 from causalhd.scores.checks import arm_name, refuse_reproduced, require_room
 from causalhd.scores.doubly_robust import contrasts
 from causalhd.scores.propensity import Arms, logit_propensity
+from causalhd.scores.sample_target import held_out_mean
 from causalhd.solvers.neighbours import Neighbours
 from causalhd.solvers.projection import Projection
 
@@ -76,6 +78,7 @@ def matching(
     variance: Literal["jackknife", "population", "sample"] | None = None,
     variance_neighbors: int | None = None,
     tie_tolerance: float = 1e-12,
+    target: Target | None = None,
 ) -> Estimate:
     """Impute each row's missing outcome from its nearest rows in the other arm, ties included.
 
@@ -87,6 +90,7 @@ def matching(
             forms, for the effect in the "population" or in this "sample", do not.
         variance_neighbors: For those two, the rows of the same arm from which a row's noise is estimated; 4.
         tie_tolerance: Squared distances this close are tied.
+        target: As for every method; by default the population, unless `variance` is "sample".
     """
     require_count("neighbors", neighbors)
     by_residuals = bias_correction and variance_neighbors is None
@@ -95,6 +99,11 @@ def matching(
             "variance='jackknife' needs bias_correction, and takes no variance_neighbors=. Leave it out.",
             {"variance": None},
         )
+    if variance == "sample" and target == "population":
+        raise CausalError(
+            "variance='sample' is for the sample's effect, and target= asks for the population's.", {"variance": None}
+        )
+    population = "sample" not in (variance, target)
     variance = variance or ("jackknife" if by_residuals else "population")
     variance_neighbors = 4 if variance_neighbors is None else variance_neighbors
     require_count("variance_neighbors", variance_neighbors)
@@ -107,7 +116,7 @@ def matching(
     space, queried = _space(design, metric), arms.target_shares > 0
     pools = [Pool(space, arms.arm == k) for k in (0, 1)]
     potential, weights, noise = np.column_stack([y, y]), queried * 1.0, np.zeros(2)
-    final, population = weights.copy(), variance != "sample"
+    final = weights.copy()
     for k, (donors, others) in enumerate([pools, pools[::-1]]):
         own = float(arms.target in (None, k))  # whether this arm's rows also count for themselves
         uses = squared = np.zeros(design.n)
@@ -125,6 +134,8 @@ def matching(
         if projection is not None and variance == "jackknife":
             residual = projection.residual(y)
             noise[k] = ((final * left_out(projection, residual)) ** 2 - counted * residual**2)[donors.rows].sum()
+        elif variance == "jackknife" and not population:  # neighbours' outcomes would differ by the trend too
+            noise[k] = np.sum((y - held_out_mean(arm_sample(design, k), y))[donors.rows] ** 2)
         else:
             times = donors.totals((own + uses) ** 2 - counted)
             noise[k] = times @ donors.noise(y, times > 1e-12, variance_neighbors, tie_tolerance)
@@ -132,7 +143,8 @@ def matching(
     centred = (potential[queried] - means) * population
     covariance = (centred.T @ centred + np.diag(noise)) / queried.sum() ** 2
     effect = replace(contrasts(Estimate(means, covariance=covariance)), weights=weights, final_weights=final)
-    return effect.described(_cautions(design, metric, bias_correction), {"Matches": f"{neighbors}, and ties"})
+    facts = {"Matches": f"{neighbors}, and ties", "Target": "population" if population else "sample"}
+    return effect.described(_cautions(design, metric, bias_correction), facts)
 
 
 def _space(design: Design, metric: str) -> Array:

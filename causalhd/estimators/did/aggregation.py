@@ -78,10 +78,11 @@ class Averages:
         return Averages(self.cells, *(own[mask].mean(axis=0, keepdims=True) for own in (self.shares, self.by_size)))
 
     def scores(self) -> Estimate:
-        """The influence values count the error in the cohorts' sizes too."""
+        """The influence values count the error in the cohorts' sizes too, unless the target is the sample."""
         cells, weights = self.cells, self.cells.sampling.weights
         influence = self.shares @ cells.effects.inflated.T
-        influence += self.by_size[:, cells.cohort_of_unit] * (len(weights) * weights)
+        if cells.effects.between is None:
+            influence += self.by_size[:, cells.cohort_of_unit] * (len(weights) * weights)
         return Estimate(self.shares @ cells.effects.params, influence.T)
 
     def with_errors(self, labels: Sequence[str] | None = None) -> Estimate:

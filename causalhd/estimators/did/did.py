@@ -22,9 +22,11 @@ from causalhd.limits import require_memory
 from causalhd.overlap.regions import RegionSearch, lacking
 from causalhd.panel.panel import Panel, read_panel
 from causalhd.parallel import parallel_map
-from causalhd.registry import register
+from causalhd.registry import Target, register
 from causalhd.scores.checks import NoCounterparts
 from causalhd.scores.propensity import Arms
+from causalhd.scores.sample_target import explained_part, held_out_means
+from causalhd.solvers.sample import Sample
 
 CLIP = 0.01
 
@@ -60,6 +62,7 @@ def did(
     repeats: int | None = None,
     clip: float | None = None,
     small_sample: bool = True,
+    target: Target = "population",
 ) -> Estimate:
     """Estimate each cohort's effect in each period from changes in the outcome, and average over treated cells.
 
@@ -85,6 +88,8 @@ def did(
         repeats: Splits into folds to average over; by default from 10 on tiny panels down to 1 on large ones.
         clip: Cross-fitted propensities are capped at 1 - clip; 0.01 by default.
         small_sample: Where few units or clusters carry an effect, correct its error (CR2) and use Student's t.
+        target: The effect in the "population", or on the treated units of this "sample", whose controls and cohorts
+            then count as given.
     """
     require_count("anticipation", anticipation, 0)
     if (unit is None) == (group is None):
@@ -93,6 +98,11 @@ def did(
         )
     if pool_groups and group is None:
         raise CausalError("pool_groups= is for repeated cross-sections. Leave it out.", {"pool_groups": None})
+    if target == "sample" and group is not None:
+        raise CausalError(
+            "target='sample' needs a panel: repeated cross-sections see each row before or after, and never both.",
+            {"target": None},
+        )
     panel = read_panel(design, unit if group is None else group, time, grouped=group is not None)
     fixed_controls = group is not None or not any(len(panel.varies_within_units(column)) for column in design.x.T)
     plan = plan_cells(panel, anticipation, comparison == "never", base == "varying", fixed_controls)
@@ -228,6 +238,7 @@ def _cell_effects(
     # Small fits are mostly Python, which threads cannot share.
     work = max(len(own.rows) for own in comparisons) * max(design.p, 1)
     seconds = 1e-7 * work * len(cells) if work > 100_000 else 0
+    between = np.zeros((len(cells), n)) if design.sampling.in_sample else None
     shared = design, estimator, len(cells) == len(comparisons) == 1
     answers = parallel_map(_compared, comparisons, *shared, seconds=seconds, label="Cells")
     for own, (effects, remarks) in zip(comparisons, answers):
@@ -237,6 +248,8 @@ def _cell_effects(
             assert effect.influence is not None and effect.weights is not None
             params[k] += sign * effect.params[0]
             influence[k] += np.bincount(own.units, effect.influence[:, 0] * (sign * n / len(own.units)), n)
+            if between is not None:
+                between[k] += np.bincount(own.units, _explained(design, layout, own, response) * n / len(own.units), n)
             # A unit that is in both periods has its weight once.
             if sign > 0 or layout.wave.any():
                 weights[k] += np.bincount(own.units, np.where(own.treated, sign, -sign) * effect.weights, n)
@@ -246,7 +259,16 @@ def _cell_effects(
             f"Nothing in the changes of {design.outcome!r} is left unexplained, so no error can be estimated. "
             "Remove controls that the outcome is computed from."
         )
-    return cohort, period, Estimate(params, influence.T, riesz=effect.riesz), weights, list(dict.fromkeys(notes))[:6]
+    every = Estimate(params, influence.T, riesz=effect.riesz, between=None if between is None else between.T)
+    return cohort, period, every, weights, list(dict.fromkeys(notes))[:6]
+
+
+def _explained(design: Design, layout: Layout, own: Comparison, response: int) -> Array:
+    """The part of one cell's influence values that comes from how its treated units' effects differ by the controls."""
+    clusters = layout.sampling.clusters
+    units = Sample(design.x.T.take(own.rows, axis=1).T, own.weights, None if clusters is None else clusters[own.units])
+    compared, treated = units.within(~own.treated), units.within(own.treated)
+    return explained_part(treated.shares, np.diff(held_out_means([compared, treated], own.y[response])))[:, 0]
 
 
 def _compared(

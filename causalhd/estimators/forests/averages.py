@@ -16,6 +16,7 @@ from causalhd.design import Design
 from causalhd.estimators.forests.centering import Centred
 from causalhd.inference import Estimate
 from causalhd.inference.corrections import corrected
+from causalhd.inference.residuals import Explained
 from causalhd.learners.completion import Choice
 from causalhd.learners.plug_in import PlugIn, plug_in_lasso
 from causalhd.learners.refit import Fit
@@ -80,7 +81,8 @@ class Averages:
         """With a factor n / (n - 1); and in one arm's population, no covariance of effects and residuals."""
         n, influence = self.design.n, estimate.influence
         assert influence is not None
-        if self.design.clusters is not None or not self.design.sampling.is_simple:
+        sampling = self.design.sampling
+        if sampling.clusters is not None or not sampling.is_simple or sampling.in_sample:
             return estimate
         if arms.target is None or arms.count > 2:
             return replace(estimate, covariance=influence.T @ influence / (n * (n - 1)))
@@ -113,6 +115,12 @@ class Averages:
             return reduced_form
         return instrumented(reduced_form, self._slope(centred.d[:, 0], weights), self.design.sampling)
 
+    def overlap(self, effects: Array, variance: Array) -> Estimate:
+        """`coefficient`, as the mean of the `effects` weighted by the treatment's `variance` given the controls."""
+        weights, tau = self.design.weights, effects[:, 0]
+        shares = weights * variance / np.mean(weights * variance)
+        return self._slope(self.centred.y, weights, Explained((shares * (tau - np.mean(shares * tau)))[:, None]))
+
     def average_slope(self, effects: Array, variance: Array) -> Estimate:
         """The mean slope in a continuous treatment, whose `variance` given the controls weights the residuals."""
         weights, tau = self.design.weights, effects[:, 0]
@@ -120,22 +128,23 @@ class Averages:
         correction = corrected(correction, self.design.sampling)
         assert correction.influence is not None
         mean = np.mean(weights * tau)
-        influence = correction.influence[:, 0] + weights * (tau - mean)
-        covariance = self.design.sampling.sandwich(replace(correction, influence=influence).inflated)
-        return replace(
+        between = (weights * (tau - mean))[:, None]
+        estimate = replace(
             correction,
             params=mean + correction.params,
-            influence=influence,
-            covariance=covariance,
+            influence=correction.influence + between,
+            between=between if self.design.sampling.in_sample else None,
             slope=weights,
             riesz=None,
         )
+        return replace(estimate, covariance=self.design.sampling.sandwich(estimate.inflated))
 
-    def _slope(self, response: Array, weights: Array) -> Estimate:
+    def _slope(self, response: Array, weights: Array, explained: Explained | None = None) -> Estimate:
         design = replace(self.design, y=response, sampling=replace(self.design.sampling, weights=weights))
         sampling, fit = design.sampling, regress(design, self.centred.z, self._selected)
         if self.top_up or sampling.small_sample:
-            return coefficients(design, fit, "hc3", top_up=self.top_up)
+            return replace(coefficients(design, fit, "hc3", top_up=self.top_up), explained=explained)
         if design.clusters is not None:  # grf's own errors: HC1 by cluster, and otherwise HC3
-            return coefficients(design, fit, "hc1", top_up=False)
-        return corrected(coefficients(design, fit, "hc3", top_up=False), replace(sampling, leverage_correction=True))
+            return replace(coefficients(design, fit, "hc1", top_up=False), explained=explained)
+        estimate = replace(coefficients(design, fit, "hc3", top_up=False), explained=explained)
+        return corrected(estimate, replace(sampling, leverage_correction=True))

@@ -113,6 +113,10 @@ def causal_forest(
         estimate = averages.for_compliers(forest.first_stage(centred.y), forest.first_stage(centred.d[:, 0]))
     elif design.treatment.kind == "continuous" and design.instrument is None and estimand != "overlap":
         estimate = averages.average_slope(forest(None), nuisances.variance(centred.d[:, 0]))
+    elif estimand == "overlap" and design.sampling.in_sample:
+        is_binary = design.treatment.kind == "binary"
+        variance = averages.propensity.prod(axis=1) if is_binary else nuisances.variance(centred.d[:, 0])
+        estimate = averages.overlap(forest(None), variance)
     elif estimand in ("overlap", "coefficient"):
         estimate = averages.coefficient()
     else:
