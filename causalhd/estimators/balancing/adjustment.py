@@ -59,11 +59,9 @@ def union_models(design: Design, arms: Arms, *, family: Family = "gaussian", y: 
     return outcome_models(design, arms, union_of_controls(design, PlugIn()).columns, y=y, family=family)
 
 
-def with_top_up(
-    design: Design, arms: Arms, weights: Array, outcomes: OutcomeModels, *, in_sample: bool = False
-) -> Estimate:
+def with_top_up(design: Design, arms: Arms, weights: Array, outcomes: OutcomeModels) -> Estimate:
     """Augmented by `union_models`, with the other controls rebalanced."""
-    effect = nuisances_for(design, arms, outcomes, weights).topped_up(design).effects(in_sample=in_sample)
+    effect = nuisances_for(design, arms, outcomes, weights).topped_up(design).effects()
     effect = effect.described(facts={"Outcome model": "refit, topped up"})
     return with_selection(effect, design, union_of_controls(design, PlugIn()))
 
@@ -78,13 +76,11 @@ def mean_leverage(design: Design, lassos: Mapping[int, Lasso]) -> Array:
     return leverage
 
 
-def with_lassos(
-    design: Design, arms: Arms, weights: Array, lassos: Mapping[int, Lasso], *, in_sample: bool = False
-) -> Estimate:
+def with_lassos(design: Design, arms: Arms, weights: Array, lassos: Mapping[int, Lasso]) -> Estimate:
     """Augmented by shrunken fits, as the papers do."""
     fitted = {k: lasso.fitted for k, lasso in lassos.items()}
     outcomes = OutcomeModels(design.y, fitted, mean_leverage=mean_leverage(design, lassos))
-    effect = nuisances_for(design, arms, outcomes, weights).effects(in_sample=in_sample)
+    effect = nuisances_for(design, arms, outcomes, weights).effects()
     return with_lasso_details(effect, design, lassos).described(facts={"Outcome model": "penalised"})
 
 

@@ -1,7 +1,5 @@
 """Approximate residual balancing."""
 
-from typing import Literal
-
 import numpy as np
 
 from causalhd.arrays import Array
@@ -43,7 +41,6 @@ def arb(
     seed: int,
     zeta: float = 0.5,
     cap: bool | float = True,
-    target: Literal["population", "sample"] = "population",
     top_up: bool | None = None,
     l1_ratio: float | None = None,
     outcome_penalty: float | None = None,
@@ -57,8 +54,6 @@ def arb(
         zeta: The price of the largest imbalance against the weights' variance, between 0 and 1.
         cap: The most that a weight may be, as a multiple of the arm's mean weight. True is the cube root
             of the arm's rows.
-        target: The effect in the "population", or averaged over this "sample"'s controls, whose error
-            leaves out the variation of effects between rows.
         top_up: Refit the selected controls and rebalance the others, in place of the paper's elastic net.
             This is the default unless `l1_ratio`, `outcome_penalty` or `folds` is given.
         l1_ratio: The lasso's share of the elastic net's penalty; 0.9 by default.
@@ -68,7 +63,7 @@ def arb(
             sum to 1. `x` is a frame of its controls, as standardised differences from the target's means.
         solver: "dual" or "cvxpy"; by default the dual, unless there are `constraints`.
     """
-    arms, in_sample = Arms.of(design, estimand), target == "sample"
+    arms = Arms.of(design, estimand)
     _check(zeta, cap, l1_ratio)
     wants_net = any(option is not None for option in (l1_ratio, outcome_penalty, folds))
     notes = ["The elastic net was asked for, so the weights are not topped up."] if wants_net and top_up is None else []
@@ -76,13 +71,11 @@ def arb(
 
     weights = _weights(design, arms, zeta, cap, solver, constraints)
     if top_up:
-        effect = with_top_up(design, arms, weights, union_models(design, arms), in_sample=in_sample)
+        effect = with_top_up(design, arms, weights, union_models(design, arms))
     else:
         penalties = Penalties(seed, folds, outcome_penalty=outcome_penalty)
         penalties.refuse_idle_folds(propensity=False, outcome=True)
-        effect = _with_elastic_nets(design, arms, weights, penalties, l1_ratio or 0.9, in_sample)
-    if in_sample:
-        notes.insert(0, "The interval is for the average over this sample's controls, not the population's.")
+        effect = _with_elastic_nets(design, arms, weights, penalties, l1_ratio or 0.9)
     return with_diagnostics(effect.described(notes), design, arms)
 
 
@@ -94,17 +87,19 @@ def _check(zeta: float, cap: bool | float, l1_ratio: float | None) -> None:
         require_between("l1_ratio", l1_ratio, 0, 1)
 
 
-def _with_elastic_nets(
-    design: Design, arms: Arms, weights: Array, penalties: Penalties, l1_ratio: float, in_sample: bool
-) -> Estimate:
+def _with_elastic_nets(design: Design, arms: Arms, weights: Array, penalties: Penalties, l1_ratio: float) -> Estimate:
+    in_sample = design.sampling.in_sample
     nets = {k: outcome_lasso(design, k, penalties, l1_ratio=l1_ratio) for k in ((0, 1) if in_sample else arms.modelled)}
-    effect = with_lassos(design, arms, weights, nets, in_sample=in_sample)
+    effect = with_lassos(design, arms, weights, nets)
     if design.sampling.small_sample:
         return effect
     # The paper's own variance has m / (m - df) in each arm.
     means, scale = effect.arm_means, 1 / np.sqrt(1 - mean_leverage(design, nets))
-    assert means is not None and means.residuals is not None and means.residuals.terms is not None
-    return with_means(effect, influence=means.influence + means.residuals.terms * (scale - 1)[:, None])
+    assert means is not None
+    residuals = means.explained.residuals if in_sample and means.explained else None
+    residuals = residuals or means.residuals
+    assert residuals is not None and residuals.terms is not None
+    return with_means(effect, influence=means.influence + residuals.terms * (scale - 1)[:, None])
 
 
 def _weights(

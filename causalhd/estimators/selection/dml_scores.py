@@ -29,6 +29,7 @@ from causalhd.scores.linear_instrument import best_index, residual_effects, topp
 from causalhd.scores.outcomes import OutcomeModels
 from causalhd.scores.propensity import Arms, bounded_notes, inverse_probability
 from causalhd.scores.reporting import propensity_table, target_notes
+from causalhd.scores.sample_target import with_target_arm
 
 
 @dataclass(frozen=True)
@@ -122,6 +123,7 @@ def interactive(design: Design, plan: CrossFitting, arms: Arms, clip: float | No
         fitted, chance = models.unpack(own)
         if design.binary_outcome:
             fitted[0] = {k: design.outcome_at(events) for k, events in fitted[0].items()}
+        fitted = [with_target_arm(design, arms, y, fits) for y, fits in zip((design.y, design.d), fitted)]
         chances.append(chance := chance if design.propensity is None else design.propensity)
         weighting = inverse_probability(arms, chance, clip)
         nuisances = Nuisances(arms, OutcomeModels(design.y, fitted[0]), weighting.weights, chance, clip)
