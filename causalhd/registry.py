@@ -103,6 +103,8 @@ class Method:
         remedies: list[dict[str, object]]
         if name == "target" and not self.unconfounded:  # another method would rest on another assumption
             hint, remedies = " Its interval has no part for how effects differ between rows.", [{name: None}]
+        elif name == "target":
+            hint, remedies = " It estimates a coefficient, not an average effect.", [{"method": "auto"}, {name: None}]
         elif others:
             likeliest = sorted(others, key=lambda other: other != "dml")  # folds and learners are its habits
             hint, remedies = f" It belongs to {listing(others)}.", [*_instead(likeliest), {name: None}]
