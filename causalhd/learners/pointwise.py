@@ -16,16 +16,27 @@ from causalhd.solvers.sample import Sample
 
 @dataclass(frozen=True)
 class Pointwise:
-    """Each is points x targets, but the last has one value for each target."""
+    """Each is points x targets, but `trend_variance` has one value for each target."""
 
     estimate: Array
     bias: Array
     variance: Array  # of the estimate about its own expectation
     trend_variance: Array  # what the lasso of the trends adds to that
+    refined: Array | None = None  # a better prediction, to report in place of `estimate`
+
+    @property
+    def prediction(self) -> Array:
+        return self.estimate if self.refined is None else self.refined
+
+    @property
+    def centre(self) -> Array:
+        """Of the intervals. Twicing is the better at peaks and refining at trends, and their mean errs less."""
+        corrected = self.estimate - self.bias
+        return corrected if self.refined is None else (corrected + self.refined) / 2
 
     @property
     def error(self) -> Array:
-        """Of `estimate - bias`.
+        """Of `centre`.
 
         Twicing a normal kernel in one to three dimensions multiplies its variance by 1.4 to 2.2. Only
         part of the bias is ever found, so half its square is allowed for.

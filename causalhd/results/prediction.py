@@ -28,7 +28,7 @@ class Prediction(Stored):
         predicted_mean: What `predict` gives.
         bias: The estimated bias that comes from averaging over neighbours.
         se_mean: The error behind the intervals, which allows for that bias and for correcting it.
-        forest_se: The error of `predicted_mean` about its own expectation, as grf reports it. Intervals
+        forest_se: The error of the honest forest about its own expectation, as grf reports it. Intervals
             from it alone miss the truth too often wherever the truth varies.
         clipped: How many predictions were moved to the limits of what is possible.
     """
@@ -43,7 +43,8 @@ class Prediction(Stored):
         most: float = np.inf,
     ) -> None:
         self._table = np.full((4, len(index), len(columns)), np.nan)
-        parts = pointwise.estimate, pointwise.bias, pointwise.error, np.sqrt(pointwise.variance)
+        shown = pointwise.prediction
+        parts = shown, shown - pointwise.centre, pointwise.error, np.sqrt(pointwise.variance)
         self._table[:, positions] = [part[:, list(columns.values())] for part in parts]
         self._index, self._names, self._df, self._most = index, list(columns), df, most
         mean, bias, error, forest_error = self._table

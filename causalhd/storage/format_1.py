@@ -183,6 +183,7 @@ STEPS = {
     ),  # only preparing the controls reads these
     "controls": _controls,
     "design": _design,
+    "effect_forest": _adding(refinement=None),
     "estimate": _adding(residuals=None, tilt=None, inflation=None, explained=None, between=None),
     "sampling": _adding(**_SIMPLE),
     **dict.fromkeys(("results", "forest_results", "index_results", "effects", "group_effects", "ratios"), _effects),

@@ -65,6 +65,8 @@ KINDS = {
     "sup_score": "inference.sup_score:SupScore",
     # Forests
     "effect_forest": "estimators.forests.conditional:EffectForest",
+    "refined_effect": "estimators.forests.refinement:Refined",
+    "effect_trend": "estimators.forests.refinement:Trend",
     "centred": "estimators.forests.centering:Centred",
     "forest": "forest.forest:Forest",
     "forest_settings": "forest.settings:Settings",

@@ -101,7 +101,8 @@ def numbers(case, problem, **options):
     data, formula, sampling = problem(case)
     result = case.fit(data.assign(guess=data.y.mean() + np.sin(np.arange(len(data)))), formula, **sampling, **options)
     tables = [result, result.event_study()] if hasattr(result, "event_study") else [result]
-    return np.vstack([table.summary_frame() for table in tables])
+    predicted = result.predict() if "refine" in case.method.options else []  # that option moves nothing else
+    return np.append(np.vstack([table.summary_frame() for table in tables]), predicted)
 
 
 baseline = cache(numbers)

@@ -26,7 +26,7 @@ from causalhd.scores.propensity import Arms, bounds
     supports=("cluster", "weights", "keep", "propensity", "missing controls", "average slope"),
     instrument="optional",
     per_row=("y_hat", "d_hat", "z_hat", "tau_hat"),
-    published={"centering": "forest", "screen": 0},
+    published={"centering": "forest", "screen": 0, "refine": False},
     use_when="You want to know how the effect varies with the controls, as well as its average.",
     citation="Wager and Athey (2018); Athey, Tibshirani and Wager (2019)",
 )
@@ -48,6 +48,7 @@ def causal_forest(
     stabilize_splits: bool = True,
     screen: int = 5,
     tune: bool = False,
+    refine: bool | None = None,
     variant: Literal["double_sample", "propensity"] | None = None,
     centering: Literal["lasso+forest", "forest"] = "lasso+forest",
     y_hat: Any = None,
@@ -74,6 +75,8 @@ def causal_forest(
         stabilize_splits: If False, `min_node_size` ignores the treatment and only stops small nodes being cut.
         screen: With more controls than `mtry`, how many of the best at a tree's root are tried at all its nodes.
         tune: Choose the tree settings that were left at their defaults by out-of-bag error.
+        refine: Add a lasso's trend and further forests to the predictions, as far as they help out of bag; by
+            default, unless there is an instrument, a `variant` or `tau_hat`. Averages and intervals do not use them.
         variant: One of Wager and Athey's uncentred forests for the conditional effects.
         centering: How the means of outcome, treatment and instrument given the controls are fitted.
         y_hat: That mean of the outcome, if you have it: a column or a value for each row.
@@ -94,6 +97,9 @@ def causal_forest(
             "With tau_hat= no forest is grown for the effects. Leave out tune= and variant=.",
             {"tune": None, "variant": None},
         )
+    can_refine = tau_hat is None and variant is None and design.instrument is None
+    if refine and not can_refine:
+        raise CausalError("refine=True is for the centred forest of a treatment with no instrument.", {"refine": None})
     design = _equalized(design) if equalize_cluster_weights else design
     training = Training.of_design(design)
     # Trees are blind to how far a value lies, but the lassos are not.
@@ -112,16 +118,18 @@ def causal_forest(
     if estimand == "late":
         estimate = averages.for_compliers(forest.first_stage(centred.y), forest.first_stage(centred.d[:, 0]))
     elif design.treatment.kind == "continuous" and design.instrument is None and estimand != "overlap":
-        estimate = averages.average_slope(forest(None), nuisances.variance(centred.d[:, 0]))
+        estimate = averages.average_slope(forest.honest, nuisances.variance(centred.d[:, 0]))
     elif estimand == "overlap" and design.sampling.in_sample:
         is_binary = design.treatment.kind == "binary"
         variance = averages.propensity.prod(axis=1) if is_binary else nuisances.variance(centred.d[:, 0])
-        estimate = averages.overlap(forest(None), variance)
+        estimate = averages.overlap(forest.honest, variance)
     elif estimand in ("overlap", "coefficient"):
         estimate = averages.coefficient()
     else:
-        estimate = averages.by_arm(estimand, design.y, centred.y, forest(None))
+        estimate = averages.by_arm(estimand, design.y, centred.y, forest.honest)
 
+    if can_refine and design.p and refine in (True, None):
+        forest = forest.refined(design, seed)
     details = {"settings": asdict(settings), "y_hat": design.on_index(design.y - centred.y, "y_hat")}
     details["winsorized"] = centering == "lasso+forest"
     if design.assignment.kind == "binary":

@@ -8,6 +8,7 @@ from causalhd.arrays import Array
 from causalhd.design import Design
 from causalhd.errors import CausalError
 from causalhd.estimators.forests.centering import Centred
+from causalhd.estimators.forests.refinement import Refined, refined
 from causalhd.forest.forest import Forest
 from causalhd.forest.grow import Training
 from causalhd.forest.local import LocalFit
@@ -29,6 +30,7 @@ class EffectForest:
     stabilize_splits: bool
     grown: LocalFit | None = None
     given: Array | None = None  # the user's effects, in place of a forest
+    refinement: list[Refined] | None = None  # of each effect
 
     @classmethod
     def of(cls, design: Design, centred: Centred, variant: str | None, stabilize_splits: bool) -> "EffectForest":
@@ -47,10 +49,23 @@ class EffectForest:
         return self.grown
 
     def __call__(self, x: Array | None) -> Array:
-        return self.given if x is None and self.given is not None else self.fit.predict(x)
+        if self.refinement is None:
+            return self.honest if x is None else self.fit.predict(x)
+        if x is None:
+            return np.column_stack([own.held_out for own in self.refinement])
+        return np.column_stack([own.at(x, forest) for own, forest in zip(self.refinement, self.fit.predict(x).T)])
+
+    @property
+    def honest(self) -> Array:
+        """The effects for scores and tests. Refined ones have weights that every row's outcome helped to choose."""
+        return self.fit.predict(None) if self.given is None else self.given
+
+    def refined(self, design: Design, seed: int) -> "EffectForest":
+        return replace(self, refinement=refined(self.fit, whole_sample(design), self.centred.y, self.centred.d, seed))
 
     def pointwise(self, design: Design, x: Array | None) -> Pointwise:
-        return pointwise(self.fit, self._moment(self.fit.forest.training.weights), whole_sample(design), x)
+        own = pointwise(self.fit, self._moment(self.fit.forest.training.weights), whole_sample(design), x)
+        return own if self.refinement is None else replace(own, refined=self(x))
 
     def _moment(self, weights: Array, rows: Array | slice = slice(None)) -> LinearMoment:
         return LinearMoment.slopes(self.centred.y[rows], self.centred.d[rows], self.centred.z[rows], weights)
@@ -87,7 +102,7 @@ class EffectForest:
 
     def instrument_scores(self, chance: Array, seed: int) -> Array:
         """Doubly robust scores for the compliers' effect at each row, by a forest of the compliance rate."""
-        centred, forest, effects = self.centred, self.fit.forest, self(None)
+        centred, forest, effects = self.centred, self.fit.forest, self.honest
         moment = LinearMoment.slopes(centred.d[:, 0], centred.z, centred.z, forest.training.weights)
         settings = Settings(500, group_size=1, screen=forest.settings.screen)
         compliance = LocalFit(Forest.grow(forest.training, moment, settings, (seed, 6), centred.z), moment).predict(

@@ -84,7 +84,7 @@ class ForestResults(ConditionalResults):
         return importance_by_term(self._forest.fit.forest.importance(), self.design.controls.terms)
 
     def calibration_test(self, *, effect: str | None = None) -> Effects:
-        """Regress the outcome on the mean of the out-of-bag effects and on their deviations from it.
+        """Regress the outcome on the mean of the honest forest's out-of-bag effects and on their deviations from it.
 
         Both coefficients are 1 if the forest is right. A positive second one shows that the effect varies.
         """
@@ -101,7 +101,7 @@ class ForestResults(ConditionalResults):
         )
 
     def _calibration(self, column: int) -> Estimate:
-        centred, weights, effects = self._forest.centred, self._weights, self._forest(None)
+        centred, weights, effects = self._forest.centred, self._weights, self._forest.honest
         tau, d, z = effects[:, column], centred.d[:, column], centred.z[:, column]
         mean, y = np.mean(weights * tau), centred.residual(effects) + tau * d
         if np.ptp(tau) <= 1e-10 * abs(mean):
