@@ -11,6 +11,8 @@ from causalhd.registry import register
 from causalhd.results import Results
 from causalhd.results.comparison import Comparison
 from causalhd.results.outcomes import SeveralOutcomes
+from causalhd.results.pooled import PooledResults
+from causalhd.results.survival import SurvivalResults
 from causalhd.storage import load
 from causalhd.studies.compare import compare
 from causalhd.studies.monte_carlo import monte_carlo
@@ -22,8 +24,10 @@ __all__ = [
     "Comparison",
     "Design",
     "Estimate",
+    "PooledResults",
     "Results",
     "SeveralOutcomes",
+    "SurvivalResults",
     "compare",
     "datasets",
     "fit",

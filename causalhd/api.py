@@ -4,12 +4,9 @@ from collections.abc import Mapping, Sequence
 from typing import Any
 
 from causalhd.call import Call
-from causalhd.design.table import Table
+from causalhd.multiple import AnyResults, fit_tables, tables_of
 from causalhd.parallel import workers
 from causalhd.remedies import ending_with_a_call
-from causalhd.results import Results
-from causalhd.results.outcomes import SeveralOutcomes
-from causalhd.several import fit_outcomes
 
 
 def fit(
@@ -26,20 +23,23 @@ def fit(
     treated: object = None,
     trim: float | str | None = None,
     missing: str | None = None,
+    horizon: float | None = None,
+    cause: object = None,
     propensity: float | str | Mapping[Any, float | str] | None = None,
     published: bool = False,
     seed: int = 0,
     n_jobs: int | None = None,
     progress: bool | None = None,
     **options: Any,
-) -> Results | SeveralOutcomes:
+) -> AnyResults:
     """Estimate a treatment effect.
 
     Args:
         formula: `"y ~ d | x1 + x2"`, with instruments after a second bar. `.` is every column without
-            another role. `"y1 + y2 ~ d | x"` has several outcomes. A formula is code: never take one from someone
-            you do not trust.
-        data: A pandas or polars frame, an Arrow table or a dict of arrays. It is never changed.
+            another role. `"y1 + y2 ~ d | x"` has several outcomes, and `"Surv(time, event) ~ d | x"` a censored
+            one. A formula is code: never take one from someone you do not trust.
+        data: A pandas or polars frame, an Arrow table or a dict of arrays. It is never changed. A list of them
+            holds your own imputations, whose fits are pooled.
         method: A name from `methods()`. "auto" suits every formula, and finds nonlinear terms itself.
         estimand: "ate", "att", "atc", "overlap", "late", "latt", "qte", "lqte" or "coefficient". By default
             the first of these that the method and the formula allow.
@@ -52,7 +52,11 @@ def fit(
         treated: The level of the treatment that counts as treated.
         trim: "auto" leaves out the regions of the controls that an arm lacks. A number also drops the rows whose
             propensity is that close to 0 or 1 (for the ATT, to 1).
-        missing: "drop" or "raise". By default incomplete rows are dropped unless they are the majority.
+        missing: "impute" imputes the controls 20 times, and "indicator" fills them in and marks the gaps; both keep
+            the rows that lack the outcome. Or "drop" or "raise". By default incomplete rows are dropped unless they
+            are the majority.
+        horizon: For a censored outcome, the time up to which the arms are compared.
+        cause: The code of the event to study, if there are several kinds. The others compete with it.
         propensity: A known probability of assignment: a number, a column, or a dict of those by arm.
         published: Use the paper's settings, where the defaults depart from them for better coverage.
         seed: For folds and subsamples.
@@ -60,8 +64,19 @@ def fit(
         progress: Show a progress bar; by default after two seconds in a terminal or notebook.
         **options: The method's own; `methods(name)` describes them.
 
+    Returns:
+        `Results`, with `params`, `bse`, `conf_int()` and `summary()`. Those four are also in the `SeveralOutcomes`
+        of several outcomes, the `SurvivalResults` of a censored one, and the `PooledResults` of imputations.
+
     Raises:
         CausalError: Whenever the answer could not be trusted. The message names the cause and a remedy.
+
+    Examples:
+        >>> import causalhd as chd
+        >>> data = chd.datasets.load("nhefs")
+        >>> result = chd.fit("wt82_71 ~ qsmk | sex + race + age + smokeintensity + wt71", data)
+        >>> print(f"Quitting adds {result.params['qsmk']:.0f} kg.")
+        Quitting adds 3 kg.
     """
     arguments: dict[str, Any] = {
         "formula": formula,
@@ -72,6 +87,7 @@ def fit(
         "weights": weights,
     }
     arguments |= {"keep": keep, "absorb": absorb, "treated": treated, "trim": trim, "missing": missing}
-    arguments |= {"propensity": propensity, "published": published, "seed": seed, **options}
+    arguments |= {"horizon": horizon, "cause": cause, "propensity": propensity, "published": published}
+    arguments |= {"seed": seed, **options}
     with workers(n_jobs, progress), ending_with_a_call(arguments, data):
-        return fit_outcomes(Call.of(**arguments), Table(data))
+        return fit_tables(Call.of(**arguments), tables_of(data))

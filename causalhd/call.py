@@ -10,6 +10,7 @@ from causalhd.catalogue import find_method
 from causalhd.design import Design
 from causalhd.design.build import build_design
 from causalhd.design.request import Request
+from causalhd.design.rows import KEEPING, KEEPING_ROWS
 from causalhd.design.sizes import require_enough
 from causalhd.design.table import Table
 from causalhd.errors import CausalError, as_a_switch, require_count
@@ -32,6 +33,14 @@ def _implied_by(options: Mapping[str, Any]) -> str | None:
     return "rd" if "running" in options else "did" if options.keys() & {"unit", "time"} else None
 
 
+def _dropped_for_gaps(design: Design) -> bool:
+    """Whether some rows were dropped that lacked a control or the outcome."""
+    if design.n == len(design.index) or design.missing is not None:
+        return False
+    required = {name for term in design.controls.encoder.terms for factor in term for name in factor.required}
+    return not {design.outcome, *required}.isdisjoint(design.missing_counts or ())
+
+
 @dataclass(frozen=True)
 class Call:
     """The arguments of one fit, checked as far as they can be without the data."""
@@ -45,6 +54,9 @@ class Call:
     chosen: dict[str, Any]
     options: dict[str, Any]
     implied: bool  # `auto` chose the method
+    horizon: float | None = None
+    cause: object = None
+    asked: Request | None = None  # the user's own, if `request` has been rewritten
 
     @staticmethod
     def options_among(arguments: Mapping[str, Any]) -> dict[str, Any]:
@@ -61,6 +73,8 @@ class Call:
         trim: float | str | None = None,
         published: bool = False,
         seed: int = 0,
+        horizon: float | None = None,
+        cause: object = None,
         **arguments: Any,
     ) -> "Call":
         chosen = cls.options_among(arguments)
@@ -79,16 +93,24 @@ class Call:
         per_row = {k: v for k, v in options.items() if k in method.per_row and (isinstance(v, str) or np.ndim(v))}
         request = replace(request, per_row=per_row, incomplete_controls="missing controls" in method.supports)
         estimand = estimand.lower() if isinstance(estimand, str) else estimand
-        return cls(method, request, estimand, trim, published, seed, dict(chosen), options, implied is not None)
+        return cls(
+            method, request, estimand, trim, published, seed, dict(chosen), options, implied is not None, horizon, cause
+        )
+
+    @property
+    def is_plain(self) -> bool:
+        """Whether its outcome and controls are taken as they stand, so that `run` needs only their design."""
+        is_censored = self.horizon is not None or self.cause is not None or "Surv" in str(self.request.formula)
+        return not is_censored and self.request.missing not in KEEPING
 
     def check(self, design: Design, table: Table | None) -> None:
         """Make every refusal that can be made without running the method."""
-        self._avoiding_holes(self._checked, design, table)
+        self.avoiding_holes(self.checked, design, table)
 
     def run(self, design: Design, table: Table | None) -> Results:
         """`table` is needed only to trim."""
         call = self._resolved(design)
-        return call._avoiding_holes(call._fitted, design, table)
+        return call.avoiding_holes(call.fitted, design, table)
 
     def _resolved(self, design: Design) -> "Call":
         """With `auto`, one treated unit needs a method for that, and `fspda` needs a long history."""
@@ -102,7 +124,7 @@ class Call:
             raise CausalError("With one treated unit, the methods take no weights.", {"weights": None})
         return replace(self, method=method, options=method.settings(self.chosen, self.published))
 
-    def _avoiding_holes(self, step: Callable[[Design, Trimming], T], design: Design, table: Table | None) -> T:
+    def avoiding_holes(self, step: Callable[[Design, Trimming], T], design: Design, table: Table | None) -> T:
         """Take the step on the rows that `trim=` leaves."""
         trimming = Trimming()
         if self.trim is None:
@@ -132,7 +154,7 @@ class Call:
                 error.last_resorts += ({"trim": "auto"}, {"trim": None})  # too few rows may be left
                 raise
 
-    def _checked(self, design: Design, trimming: Trimming) -> tuple[str, Overlap | None]:
+    def checked(self, design: Design, trimming: Trimming) -> tuple[str, Overlap | None]:
         method = self.method
         estimand = method.estimand_for(design, self.estimand)
         if not design.sampling.is_simple and not (method.unconfounded and "cluster" in method.supports):
@@ -148,9 +170,9 @@ class Call:
         sloped, extrapolates = (feature in method.supports for feature in ("average slope", "extrapolation"))
         return estimand, check_overlap(design, estimand, average_slope=sloped, extrapolates=extrapolates)
 
-    def _fitted(self, design: Design, trimming: Trimming) -> Results:
-        method = self.method
-        estimand, overlap = self._checked(design, trimming)
+    def fitted(self, design: Design, trimming: Trimming) -> Results:
+        method, asked = self.method, self.asked or self.request
+        estimand, overlap = self.checked(design, trimming)
         with pointing_to_one_unit(design):
             estimate = method.run(design, estimand, self.seed, self.options)
         if overlap is not None and estimand != "coefficient":
@@ -161,13 +183,15 @@ class Call:
         if method.unconfounded:
             notes += wild_notes(design, winsorised=estimate.details.get("winsorized", False))
             notes += strata_notes(design)
+            if asked.missing is None and _dropped_for_gaps(design):
+                notes.insert(0, f"Dropping rows biases the effect if gaps go with the outcome. {KEEPING_ROWS}")
             if design.p == 0 and not design.absorbed.rank and design.treatment.kind != "several":
                 notes.append("There are no controls, so the comparison is unadjusted.")
         options, chosen = (
             {k: v for k, v in given.items() if k not in design.per_row} for given in (self.options, self.chosen)
         )
         run = Run(
-            self.request.formula,
+            asked.formula,
             method.name,
             method.title,
             estimand,
@@ -177,7 +201,7 @@ class Call:
             self.seed,
             overlap,
             notes,
-            arguments={name: getattr(self.request, name, getattr(self, name, None)) for name in ARGUMENTS_OF_FIT}
+            arguments={name: getattr(asked, name, getattr(self, name, None)) for name in ARGUMENTS_OF_FIT}
             | {"published": None},
             trimmed=len(trimming.rows) > 0,
         )

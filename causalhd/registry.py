@@ -261,6 +261,8 @@ ARGUMENTS_OF_FIT = (
     "treated",
     "trim",
     "missing",
+    "horizon",
+    "cause",
     "propensity",
     "published",
     "seed",

@@ -5,15 +5,15 @@ from contextlib import contextmanager
 from dataclasses import dataclass, replace
 from typing import Any
 
+from causalhd.analysis import Analysis
 from causalhd.call import Call
 from causalhd.design import Design
-from causalhd.design.build import build_design
 from causalhd.design.request import Request
-from causalhd.design.table import Table
 from causalhd.errors import CausalError, TooLarge, listing
+from causalhd.multiple import fit_tables, tables_of
 from causalhd.registry import ESTIMANDS, REGISTRY, Method
 from causalhd.results.suggestions import written_call
-from causalhd.several import fit_outcomes, for_outcome, outcomes_of
+from causalhd.several import for_outcome, outcomes_of
 from causalhd.synonyms import estimand_named
 
 Arguments = Mapping[str, Any]
@@ -57,19 +57,19 @@ class _Search:
 
     def _tried(self, arguments: dict[str, Any], fitting: bool) -> str:
         """The end of the message. It raises if this call is refused too."""
-        call, table = Call.of(**{"method": "auto", **arguments}), Table(self.data)
-        outcomes = outcomes_of(call, table)
-        design = build_design(for_outcome(call, outcomes[0]).request, table)
+        call, tables = Call.of(**{"method": "auto", **arguments}), tables_of(self.data)
+        outcomes = outcomes_of(call, tables[0])
+        design = Analysis.of(for_outcome(call, outcomes[0]), tables[0]).design()
         wanted = self._wanted(design)
         estimand = call.method.estimand_for(design, call.estimand)
         if call.estimand is None and wanted != estimand and wanted and not call.method.obstacle(design, wanted):
             # Methods differ in their default estimand, and a change of method should keep the question.
             call, arguments, estimand = replace(call, estimand=wanted), arguments | {"estimand": wanted}, wanted
         if fitting and design.x.size <= _QUICK:
-            fit_outcomes(call, table)
+            fit_tables(call, tables)
         else:
-            for k, own in enumerate(for_outcome(call, outcome) for outcome in outcomes):
-                own.check(build_design(own.request, table) if k else design, table)
+            for k, own in enumerate(Analysis.of(for_outcome(call, outcome), tables[0]) for outcome in outcomes):
+                own.check(own.design() if k else design)
         return f"{self._differences(arguments, wanted, estimand)} Try: {written_call(arguments)}"
 
     def _wanted(self, design: Design) -> str | None:
@@ -97,7 +97,7 @@ def remedies_of(error: CausalError, arguments: Arguments, data: Any) -> list[Arg
     remedies = list(error.remedies)
     if error.edits:
         request = Request(arguments["formula"], keep=arguments.get("keep"), absorb=arguments.get("absorb"))
-        texts = request.texts(Table(data).names)
+        texts = request.texts(tables_of(data)[0].names)
         remedies += [edit(texts) for edit in error.edits]
     return [remedy for remedy in (*remedies, *error.last_resorts) if _changes_something(arguments, remedy)]
 

@@ -1,15 +1,19 @@
 """A formula with several outcomes is one fit for each, joined."""
 
 from dataclasses import replace
+from typing import Any
 
 import numpy as np
 
+from causalhd.analysis import Analysis
 from causalhd.call import Call
-from causalhd.design.build import build_design
+from causalhd.design.rows import KEEPING_ROWS, MostlyMissing
 from causalhd.design.sampling import Scheme
 from causalhd.design.table import Table
 from causalhd.errors import CausalError
 from causalhd.formula.outcomes import OneOutcome, each_outcome, with_outcomes
+from causalhd.formula.survival import is_survival
+from causalhd.formula.terms import outcome_terms
 from causalhd.results import Results
 from causalhd.results.outcomes import SeveralOutcomes
 from causalhd.reuse import Answers, reusing
@@ -17,6 +21,11 @@ from causalhd.reuse import Answers, reusing
 
 def outcomes_of(call: Call, table: Table) -> list[OneOutcome]:
     texts = call.request.texts(table.names)
+    given = [name for name in ("horizon", "cause") if getattr(call, name) is not None]
+    if given and not any(map(is_survival, outcome_terms(texts["formula"], table.names))):
+        raise CausalError(
+            f"{given[0]}= belongs to a censored outcome, as in 'Surv(time, event) ~ d | x'.", dict.fromkeys(given)
+        )
     return each_outcome(texts["formula"], texts.get("keep"), table.names)
 
 
@@ -28,13 +37,13 @@ def fit_outcomes(call: Call, table: Table) -> Results | SeveralOutcomes:
     """Of a formula with one outcome or more."""
     outcomes = outcomes_of(call, table)
     if len(outcomes) == 1:
-        return call.run(build_design(call.request, table), table)
+        return _fit_one(call, table)
     results, answers = {}, None
     for outcome in outcomes:
         own, answers = for_outcome(call, outcome), Answers(answers)
         try:
             with reusing(answers):
-                results[outcome.name] = own.run(build_design(own.request, table), table)
+                results[outcome.name] = _fit_one(own, table)
         except CausalError as error:
             _restate(error, call.request.formula, outcome, outcomes)
             raise
@@ -42,6 +51,15 @@ def fit_outcomes(call: Call, table: Table) -> Results | SeveralOutcomes:
     rows = np.unique(np.concatenate([result.design.rows for result in results.values()]))
     sampling, _ = Scheme(table, call.request.cluster, call.request.strata).on(rows, np.ones(len(rows)), [])
     return SeveralOutcomes(results, rows, sampling)
+
+
+def _fit_one(call: Call, table: Table) -> Any:
+    try:
+        return Analysis.of(call, table).run()
+    except MostlyMissing as error:
+        if call.method.unconfounded and call.request.missing is None:
+            error.args = (f"{error} {KEEPING_ROWS}",)
+        raise
 
 
 def _restate(error: CausalError, formula: str, failed: OneOutcome, outcomes: list[OneOutcome]) -> None:

@@ -6,12 +6,18 @@ import numpy as np
 import pandas as pd
 
 from causalhd.arrays import Array
-from causalhd.errors import CausalError, Edit, counted, listing
+from causalhd.errors import CausalError, Edit, closest, counted, listing
 from causalhd.formula.columns import Column, is_long, level_name
 from causalhd.formula.factors import Factor, evaluate, missing_rows
 from causalhd.formula.terms import Term, variables_of, without_columns
 
 MOST_MISSING = 0.5
+KEEPING = ("impute", "indicator")  # the values of missing= under which a row may lack controls or the outcome
+KEEPING_ROWS = "To keep such rows pass missing='impute', or in an experiment missing='indicator'."
+
+
+class MostlyMissing(CausalError):
+    """Dropping the incomplete rows would leave a minority."""
 
 
 def positive_weights(name: str, weights: Column) -> Array:
@@ -48,7 +54,12 @@ def complete_rows(
 ) -> tuple[Array, list[str]]:
     """The wanted rows without a gap, and a note on the others."""
     if missing not in (None, "drop", "raise"):
-        raise CausalError(f"missing= must be 'drop', 'raise' or None, not {missing!r}.", {"missing": None})
+        meant = [{"missing": choice} for choice in closest(missing, ("drop", "raise", *KEEPING))]
+        raise CausalError(
+            f"missing= must be 'drop', 'raise' or None, or in fit() 'impute' or 'indicator', not {missing!r}.",
+            *meant,
+            {"missing": None},
+        )
     complete, counts = wanted.copy(), {}
     for name, gap in gaps.items():
         complete &= ~gap
@@ -69,7 +80,7 @@ def complete_rows(
             if (wanted & np.any(others, axis=0)).sum() <= MOST_MISSING * total:
                 optional = optional[:cut]
                 break
-        raise CausalError(
+        raise MostlyMissing(
             f"{found} Leave out the worst columns{remedy}.",
             {"missing": "drop"},
             edits=[without_columns(optional, controls)],

@@ -103,6 +103,11 @@ def _interaction(*factors: Any) -> pd.Categorical:
     return pd.Categorical([":".join(map(level_name, row)) for row in zip(*factors)])
 
 
+def _survival(*parts: Any, **named: Any) -> None:
+    """`fit` reads this outcome before any term is computed, so a call that arrives here is out of place."""
+    raise ValueError("Surv() can only be a whole outcome of fit(), compare() or monte_carlo()")
+
+
 # These see integers of any length as they are. The others get floats.
 LABEL_FUNCTIONS: dict[str, Any] = {
     **dict.fromkeys(("C", "factor", "as_factor", "as_character"), _categorical),
@@ -139,6 +144,7 @@ FUNCTIONS: dict[str, Any] = {
     "as_integer": lambda values: np.trunc(np.asarray(values, dtype=float)),
     "rank": lambda values: pd.Series(values).rank(),
     "c": _combined,
+    "Surv": _survival,
     "range": range,
     "pd": pd,
     "NA": None,

@@ -40,6 +40,12 @@ def with_outcomes(formula: str, outcomes: Sequence[OneOutcome]) -> str:
     return " ~ ".join([" + ".join(outcome.text for outcome in outcomes), *split(formula, _TILDE)[1:]])
 
 
+def with_stand_in(formula: str, keep: str | None, columns: tuple[str, ...], column: str) -> tuple[str, str | None]:
+    """The formula and keep= with one column for the outcomes, whose own columns "." still leaves out."""
+    own = [name for name in variables_of(outcome_terms(formula, columns)) if name != column]
+    return f"{written(column)} ~ {_dot_without(split(formula, _TILDE)[1], own)}", keep and _dot_without(keep, own)
+
+
 def _dot_without(text: str, names: Sequence[str]) -> str:
     for dot in reversed(list(_DOT.finditer(blanked(text))) if names else []):
         text = f"{text[: dot.start()]}({' - '.join(['.', *map(written, names)])}){text[dot.end() :]}"

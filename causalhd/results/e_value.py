@@ -1,6 +1,8 @@
 """The E-value of VanderWeele and Ding (2017)."""
 
+from collections.abc import Callable, Sequence
 from dataclasses import dataclass, replace
+from operator import itemgetter
 from typing import TYPE_CHECKING
 
 import numpy as np
@@ -14,6 +16,7 @@ from causalhd.results.fitted import Fitted
 from causalhd.results.ratios import ratio_labels, ratios
 from causalhd.results.report import Shown, summarise
 from causalhd.results.suggestions import other_methods, refitting
+from causalhd.results.variables import seen_outcome
 
 if TYPE_CHECKING:
     from causalhd.results.summary import Summary
@@ -64,8 +67,12 @@ class EValue(Shown):
         return summarise("E-value", {}, [Block(header, rows)], [self.statement, *self.notes])
 
 
-def e_value(result: Fitted, alpha: float, null: float) -> EValue:
+def e_value(
+    fits: Sequence[Fitted], alpha: float, null: float, pooled: Callable[[Sequence[Effects]], Effects] = itemgetter(0)
+) -> EValue:
+    """Of one fit, or of those to several imputations, whose tables are then `pooled`."""
     require_between("null", null, 0)
+    result = fits[0]
     design = result.design
     if design.instrument or not result.run.entry.unconfounded:
         raise CausalError(
@@ -77,13 +84,15 @@ def e_value(result: Fitted, alpha: float, null: float) -> EValue:
             "An E-value is for an average effect, and not for quantiles."
             + refitting(result, ".e_value()", {"estimand": "ate", "quantiles": None, "grid": None})
         )
-    y = design.y + design.absorbed.outcome
+    seen = seen_outcome(design)
+    y, weights = seen[~np.isnan(seen)], design.weights[~np.isnan(seen)]
     if (np.minimum(y - y.min(), y.max() - y) <= _ROUNDING * np.ptp(y)).all():
-        table = _risk_ratios(result)
+        table = pooled([_risk_ratios(fit, y.min(), np.ptp(y)) for fit in fits])
         values = np.column_stack([table.params, table.conf_int(alpha)])
         notes = [f"The event is {design.outcome} = {y.max():g}."]
     else:
-        table, spread = result, float(np.sqrt(np.cov(y, aweights=design.weights)))
+        effects = [Effects(fit.estimate, fit.sampling, fit.title) for fit in fits]
+        table, spread = pooled(effects), float(np.sqrt(np.cov(y, aweights=weights)))
         values = np.exp(_LOG_RATIO_PER_SD * np.column_stack([table.params, table.conf_int(alpha)]) / spread)
         notes = [
             f"The outcome is not an event, so the risk ratio is the approximation exp({_LOG_RATIO_PER_SD} d), where "
@@ -99,7 +108,7 @@ def e_value(result: Fitted, alpha: float, null: float) -> EValue:
     return EValue(frame, alpha, null, tuple(notes))
 
 
-def _risk_ratios(result: Fitted) -> Effects:
+def _risk_ratios(result: Fitted, low: float, span: float) -> Effects:
     """Of the higher of the outcome's two values, however they are coded."""
     design, means = result.design, result.estimate.arm_means
     if means is None:
@@ -107,9 +116,8 @@ def _risk_ratios(result: Fitted) -> Effects:
             f"The E-value of an event needs each arm's risk, which this {result.method} fit does not estimate."
             + refitting(result, ".e_value()", *other_methods(result, "lasso_aipw", "farrell"))
         )
-    span = np.ptp(design.y)
     scaled = means.combined(np.eye(len(means.params)) / span, design.treatment.levels)
-    risks = Effects(replace(scaled, params=scaled.params - design.y.min() / span), result.sampling, "")
+    risks = Effects(replace(scaled, params=scaled.params - low / span), result.sampling, "")
     return ratios(risks, "risk", ratio_labels(design), True, result.details.get("effective_rows"))
 
 

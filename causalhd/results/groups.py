@@ -77,13 +77,13 @@ def _groups(design: Design, by: Any) -> tuple[pd.Categorical, list[str]]:
         raise CausalError(
             f"Groups by the outcome {design.outcome!r} have no causal meaning. Group by what came before treatment."
         )
-    groups, labels = _cut(name, values)
+    groups, labels = cut(name, values)
     if len(labels) < 2:
         raise CausalError(f"{name!r} makes only one group. Group by something that varies.")
     return groups, labels
 
 
-def _cut(name: str, values: Column) -> tuple[pd.Categorical, list[str]]:
+def cut(name: str, values: Column) -> tuple[pd.Categorical, list[str]]:
     groups = pd.Categorical(values).remove_unused_categories()
     refuse_two_spellings(name, groups)
     labels = [f"{name} = {level_name(level)}" for level in groups.categories]
@@ -101,7 +101,7 @@ def refuse_own_predictions(result: Fitted, values: Column) -> None:
     if result.estimate.predict is None:
         return
     held_out = result.estimate.predict(None).reshape(result.nobs, -1) / result.bse.to_numpy()
-    if is_cut_from(result._own_predictions(), _cut("", values)[0].codes, result.design.x, held_out):
+    if is_cut_from(result._own_predictions(), cut("", values)[0].codes, result.design.x, held_out):
         raise CausalError(
             "These values follow this fit's own predictions. Out-of-bag or not, those depend on the outcomes that "
             "would judge them, so differences would be found where there are none. A causal forest's "
@@ -238,11 +238,17 @@ def _table(kind: type[GroupEffects], result: Fitted, split: _Split, what: str, e
     if joined.between is not None:
         table.notes.append(IN_SAMPLE)
     table.sizes = pd.Series(np.bincount(codes[codes >= 0], minlength=len(labels)), index=labels, name="rows")
+    return with_equality_test(table)
+
+
+def with_equality_test(table: GroupEffects) -> GroupEffects:
+    by_group = table.estimate.params.reshape(len(table.sizes), -1)
+    estimated = np.isfinite(by_group).all(axis=1)
     table.equality = WaldTest(np.nan, 0, np.nan)
-    if len(estimated) > 1:
-        steps = np.kron(np.diff(np.eye(len(labels))[estimated], axis=0), np.eye(len(effects)))
+    if estimated.sum() > 1:
+        steps = np.kron(np.diff(np.eye(len(by_group))[estimated], axis=0), np.eye(by_group.shape[1]))
         table.equality = table._on_test_scale().wald_test(steps)
-        which = "groups with an estimate" if split.reasons else "groups"
+        which = "groups" if estimated.all() else "groups with an estimate"
         table.notes.insert(0, f"Test that the {which} share one effect: {table.equality}.")
     return table
 

@@ -135,7 +135,9 @@ def _statistics(result: Results, label: Callable[[str], str]) -> dict[str, str]:
         "Rows within h": facts.get("Rows within h", ""),
         "First-stage F": "" if strength is None else f"{min(strength, 1e9):,.1f}",
         "R-squared": facts.get("R-squared", ""),
-        "Mean of outcome": number(float(mean), float(design.y.std())),
+        "Mean of outcome": "" if "Horizon" in facts else number(float(mean), float(design.y.std())),
+        "Horizon": facts.get("Horizon", ""),
+        "Imputations": facts.get("Imputations", ""),
     }
 
 

@@ -39,15 +39,8 @@ class SeveralOutcomes(Effects):
         self.method, self.estimand, self.nobs = first.method, first.estimand, len(rows)
         sampling = replace(sampling, small_sample=first.sampling.small_sample)
         scores = [(rows.searchsorted(own.design.rows), own.estimate.inflated) for own in each]
-        has_contrasts = len({label for own in each for label in own._labels}) > 1
-        estimate = Estimate(
-            np.concatenate([own.estimate.params for own in each]),
-            labels=[f"{name}: {k}" if has_contrasts else name for name, own in results.items() for k in own._labels],
-            covariance=covariance_across(scores, [own._covariance for own in each], sampling),
-            df=np.concatenate([own._df for own in each]),
-            tilt=np.concatenate([own._tilt for own in each]),
-        )
-        notes = _merged({name: own.notes for name, own in results.items()})
+        estimate = joined(results, scores, sampling)
+        notes = merged_notes({name: own.notes for name, own in results.items()})
         if any(own.nobs < self.nobs for own in each):
             notes.insert(0, "The outcomes use different rows, so their effects may be those of different populations.")
         super().__init__(estimate, sampling, first.title, notes, first.seed)
@@ -100,7 +93,7 @@ class SeveralOutcomes(Effects):
         return super()._restricted(hypotheses)
 
     def weak_notes(self, alpha: float = 0.05) -> list[str]:
-        notes = _merged({name: own.weak_notes(alpha) for name, own in self.results.items()})
+        notes = merged_notes({name: own.weak_notes(alpha) for name, own in self.results.items()})
         return [*notes, "Joint bands are then Bonferroni's, and adjusted p-values Holm's."] if notes else []
 
     def _facts(self) -> dict[str, str]:
@@ -116,7 +109,22 @@ class SeveralOutcomes(Effects):
         return facts
 
 
-def _merged(notes: Mapping[str, Sequence[str]]) -> list[str]:
+def joined(tables: Mapping[str, Effects], scores: Sequence[tuple[Array, Array]], sampling: Sampling) -> Estimate:
+    """Several tables as one, correlated as their `scores` are. If they have no errors, neither has it."""
+    each = list(tables.values())
+    has_contrasts = len({label for own in each for label in own._labels}) > 1
+    covariances = [own._covariance for own in each]
+    has_errors = all(np.isfinite(own).all() for own in covariances)
+    return Estimate(
+        np.concatenate([own.estimate.params for own in each]),
+        labels=[f"{name}: {k}" if has_contrasts else name for name, own in tables.items() for k in own._labels],
+        covariance=covariance_across(scores, covariances, sampling) if has_errors else None,
+        df=np.concatenate([own._df for own in each]),
+        tilt=np.concatenate([own._tilt for own in each]),
+    )
+
+
+def merged_notes(notes: Mapping[str, Sequence[str]]) -> list[str]:
     """Each note once. One that is not true of every outcome starts with those that it is true of."""
     true_of = defaultdict(list)
     for outcome, own in notes.items():

@@ -25,6 +25,7 @@ from causalhd.results.ratios import ratio_labels, ratios
 from causalhd.results.sensitivity import Sensitivity, has_sensitivity, sensitivity
 from causalhd.results.suggestions import other_methods, refitting
 from causalhd.results.table_one import TableOne, table_one
+from causalhd.results.variables import seen_outcome
 from causalhd.results.variation import (
     DECILES,
     best_linear_projection,
@@ -66,7 +67,7 @@ class Results(Fitted):
             labels: New names for variables, and for arms such as "d = 1".
             decimals: Of means and standard deviations; by default enough for three digits of the latter.
         """
-        return table_one(self, labels or {}, decimals)
+        return table_one(self, labels or {}, decimals, self.design, self.estimate.weights if self.has_weights else None)
 
     def _weighting(self, verb: str) -> str:
         if not self.design.assignment.levels:
@@ -88,7 +89,10 @@ class Results(Fitted):
     def ratio(self, kind: str = "risk") -> Effects:
         """The "risk" or "odds" ratio of each arm's mean to the reference arm's."""
         labels = ratio_labels(self.design)
-        return ratios(self.arm_means(), kind, labels, is_binary(self.design.y), self.details.get("effective_rows"))
+        seen = seen_outcome(self.design)
+        return ratios(
+            self.arm_means(), kind, labels, is_binary(seen[~np.isnan(seen)]), self.details.get("effective_rows")
+        )
 
     def group_effects(self, by: str | pd.Series, *, ratio: str | None = None) -> GroupEffects:
         """The effect in each group, with a joint band and a test that they are equal.
@@ -197,6 +201,11 @@ class Results(Fitted):
             draws: Random assignments to compare with the actual one. If there are no more others, all are used.
             seed: By default the fit's.
         """
+        if np.isnan(seen_outcome(self.design)).any():
+            raise CausalError(
+                "Censored and missing outcomes are adjusted for within each arm, so they would change with every "
+                "assignment and the test would not be exact. Try: result.wald_test()"
+            )
         return randomization_test(self, draws, seed)
 
     def e_value(self, alpha: float = 0.05, null: float = 1.0) -> EValue:
@@ -206,7 +215,7 @@ class Results(Fitted):
             alpha: Of the interval, whose nearer limit has an E-value too.
             null: The risk ratio that would overturn the finding.
         """
-        return e_value(self, alpha, null)
+        return e_value([self], alpha, null)
 
     def plot_kinds(self) -> list[str]:
         applies = {

@@ -50,8 +50,11 @@ class _Characteristic:
         return name if self.level is None else f"{name} = {self.level}"
 
 
-def table_one(result: Fitted, labels: Mapping[str, str], decimals: int | None) -> TableOne:
-    design, part = result.design, before_absorbing(result).assignment
+def table_one(
+    result: Fitted, labels: Mapping[str, str], decimals: int | None, design: Design, weights: Array | None
+) -> TableOne:
+    """`design` and `weights` are the result's, or those that stand for all of several imputations."""
+    part = before_absorbing(result).assignment
     names = variables_of(design.controls.encoder.terms)
     if not result.run.entry.unconfounded or not part.levels or not names:
         raise CausalError(
@@ -63,8 +66,8 @@ def table_one(result: Fitted, labels: Mapping[str, str], decimals: int | None) -
     arm, arms = part.arm, [f"{part.name} = {level}" for level in part.levels]
     _require_known(labels, [*names, *arms])
     stages = {"before": design.weights}
-    if result.has_weights and result.estimate.weights is not None:
-        stages["after"] = result.estimate.weights
+    if weights is not None:
+        stages["after"] = weights
 
     rows = [row for name in names for row in _characteristics(design, name)]
     numbers = [_numbers(row, arm, stages) for row in rows]
@@ -99,7 +102,7 @@ def _characteristics(design: Design, name: str) -> Iterator[_Characteristic]:
     values = variable(design, name)
     is_missing = pd.isna(values)
     factors = [factor for factor in design.controls.encoder.levels if factor.variables == (name,)]
-    if isinstance(values, pd.Categorical) or any(factor.lists_levels for factor in factors):
+    if isinstance(values, pd.Categorical) or any(f.lists_levels or f.code.startswith("C(_0.fillna") for f in factors):
         levels = pd.Categorical(values).remove_unused_categories()
         for code, level in enumerate(levels.categories):
             yield _Characteristic(name, level_name(level), np.where(is_missing, np.nan, levels.codes == code))

@@ -13,13 +13,14 @@ from causalhd.design.table import Table
 from causalhd.errors import CausalError
 from causalhd.estimators import load_methods
 from causalhd.formula.outcomes import each_outcome
+from causalhd.multiple import AnyResults, tables_of
 from causalhd.parallel import parallel_map, workers
 from causalhd.registry import REGISTRY
 from causalhd.remedies import ending_with_a_call, with_a_call
-from causalhd.results import Results
 from causalhd.results.comparison import Comparison
 from causalhd.results.outcomes import SeveralOutcomes
-from causalhd.studies.designs import Designs
+from causalhd.results.pooled import PooledResults
+from causalhd.studies.designs import Designs, run_on
 
 # One or two of each family: the others are close relatives of these, or slow on large data.
 _USUAL = (
@@ -45,7 +46,7 @@ _USUAL = (
 
 
 def compare(
-    formula: str | Sequence[Results | SeveralOutcomes] | Mapping[str, Results | SeveralOutcomes],
+    formula: str | Sequence[AnyResults] | Mapping[str, AnyResults],
     data: Any = None,
     methods: Sequence[str] | Mapping[str, Mapping[str, Any]] | None = None,
     *,
@@ -57,7 +58,7 @@ def compare(
 
     Args:
         formula: As in `fit`; or, with no other argument, a list or dict of results.
-        data: As in `fit`. Incomplete rows are dropped for every method alike.
+        data: As in `fit`. Incomplete rows are dropped, or imputed, for every method alike.
         methods: Names, or a dict from labels to arguments of `fit`. By default one or two of each family
             that suits the data, and any that you have registered.
         n_jobs: Workers.
@@ -68,7 +69,7 @@ def compare(
         if data is not None or methods is not None or shared:
             raise CausalError("Give compare() either a formula and data, or results alone.")
         return _of_results(formula)
-    table = Table(data)
+    table = tables_of(data)[0]
     texts = Request(formula, keep=shared.get("keep")).texts(table.names)
     outcomes = each_outcome(formula, texts.get("keep"), table.names)
     if len(outcomes) == 1:
@@ -120,11 +121,12 @@ def _of_methods(
         if methods is None:
             suited = {k: (c, at) for k, (c, at) in tasks.items() if not c.method.obstacle(built[at], c.estimand)}
             tasks, refusals = (suited, {}) if suited else (tasks, refusals)
-        table = designs.table if any(call.trim is not None for call, _ in tasks.values()) else None
-        outcomes = dict(zip(tasks, parallel_map(_run, [*tasks.values()], built, table, seconds=1, label="Methods")))
+        needs_data = any(call.trim is not None or not call.is_plain for call, _ in tasks.values())
+        tables = designs.tables if needs_data or len(designs.tables) > 1 else []
+        outcomes = dict(zip(tasks, parallel_map(_run, [*tasks.values()], built, tables, seconds=1, label="Methods")))
         refusals |= {label: outcome for label, outcome in outcomes.items() if isinstance(outcome, CausalError)}
         reasons = ((label, with_a_call(error, asked[label], data)) for label, error in refusals.items())
-        results = {label: outcome for label, outcome in outcomes.items() if isinstance(outcome, Results)}
+        results = {label: outcome for label, outcome in outcomes.items() if not isinstance(outcome, CausalError)}
         if not results:
             raise CausalError(f"Every method refused. {next(reasons)[1]}")
         return Comparison(results, dict(reasons))
@@ -138,10 +140,10 @@ def _candidates(shared: Mapping[str, Any]) -> list[str]:
     return special or [method.name for method in usual if method.unconfounded]
 
 
-def _run(task: tuple[Call, int], designs: list[Design], table: Table | None) -> Results | CausalError:
+def _run(task: tuple[Call, int], designs: list[Design], tables: list[Table]) -> Any:
     call, position = task
     try:
-        return call.run(replace(designs[position]), table)  # the copy shares the arrays and has its own caches
+        return run_on(call, replace(designs[position]), tables)  # the copy shares the arrays and has its own caches
     except CausalError as error:
         return error
 
@@ -150,14 +152,15 @@ def _of_results(results: Any) -> Comparison:
     listed = list(
         results.values() if isinstance(results, Mapping) else results if isinstance(results, Sequence) else []
     )
-    if not listed or not all(isinstance(result, Results | SeveralOutcomes) for result in listed):
+    if not listed or not all(isinstance(result, AnyResults) for result in listed):
         raise CausalError("compare() takes a formula and data, or a list or dict of results from fit().")
     counts = Counter(result.method for result in listed)
     numbered = [r.method + f" ({k})" * (counts[r.method] > 1) for k, r in enumerate(listed, 1)]
-    each: dict[str, Results] = {}
+    each: dict[str, Any] = {}
     for label, result in zip(map(str, results) if isinstance(results, Mapping) else numbered, listed):
-        if isinstance(result, SeveralOutcomes):
-            each |= {f"{label}: {outcome}": own for outcome, own in result.results.items()}
+        one = result.imputations[0] if isinstance(result, PooledResults) else result
+        if type(one) is SeveralOutcomes:  # a censored outcome's two effects stay one model
+            each |= {f"{label}: {outcome}": result[outcome] for outcome in one.results}
         else:
             each[label] = result
     return Comparison(each, {})

@@ -12,7 +12,7 @@ from causalhd.call import Call
 from causalhd.catalogue import find_method
 from causalhd.errors import CausalError, require_count
 from causalhd.parallel import generator, parallel_map
-from causalhd.studies.designs import Designs
+from causalhd.studies.designs import Designs, run_on
 
 Methods: TypeAlias = str | Sequence[str] | Mapping[str, Mapping[str, Any]]
 Calls: TypeAlias = dict[str, dict[str, Any]]  # label -> arguments of `fit`
@@ -58,7 +58,7 @@ def _replicate(seed: int, draw: Callable[[int], Draw], calls: Calls) -> Array:
     for row, arguments in zip(outcome, calls.values()):
         try:
             call = Call.of(sample.formula, **{**sample.options, **arguments})
-            result = call.run(designs.built[designs.position(call)], designs.table)
+            result = run_on(call, designs.built[designs.position(call)], designs.tables)
         except CausalError:
             continue
         truth = sample.truth

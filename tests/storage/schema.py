@@ -32,6 +32,12 @@ def decisions():
     return [arms.policy(), arms.rank_average_effect("age").qini, dose.dose_response()]
 
 
+def cohort():
+    data = chd.datasets.load("nhefs_survival").iloc[:400]
+    pooled = chd.fit("Surv(months, death) ~ qsmk | age + income", data, "aipw", missing="impute")
+    return [pooled, pooled.imputations[0].survival_curves([60])]
+
+
 def one_of_every_kind():
     """What the release could make, and what it could not."""
     rare = chd.fit("y ~ d", {"y": [1] * 8 + [0] * 92, "d": [0] * 50 + [1] * 50}).ratio()
@@ -40,7 +46,7 @@ def one_of_every_kind():
     newer = [synthetic, rare, several, several["y"].randomization_test(99), *linear_models(), *decisions()]
     newer += [several["y"].table_one(), several["y"].e_value(), FITS["rd"]().density_test()]
     newer.append(fit("aipw", "event ~ z | x1").group_effects("x1", ratio="risk"))
-    return [*newer, *members([make() for make in FITS.values()]).values()]
+    return [*newer, *cohort(), *members([make() for make in FITS.values()]).values()]
 
 
 if __name__ == "__main__":  # python -m tests.storage.schema

@@ -7,7 +7,7 @@ from typing import Any
 from matplotlib.axes import Axes
 
 from causalhd.errors import CausalError, listing, nearest
-from causalhd.results.plots import curves, data, diagnostics, estimates
+from causalhd.results.plots import curves, data, diagnostics, estimates, survival
 
 PLOTS: dict[str, Callable[..., Axes]] = {
     "rd": data.rd,
@@ -19,6 +19,7 @@ PLOTS: dict[str, Callable[..., Axes]] = {
     "index": data.index,
     "heterogeneity": data.heterogeneity,
     "curve": curves.curve,
+    "survival": survival.survival,
     "qini": curves.qini,
     "effects": estimates.effects,
     "balance": diagnostics.balance,

@@ -1,0 +1,1 @@
+"""Controls that some rows lack: multiple imputation, and indicators of the gaps."""
