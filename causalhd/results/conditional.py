@@ -1,7 +1,7 @@
 """Results that also give the effect for each row."""
 
 import itertools
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from typing import Any
 
 import numpy as np
@@ -32,20 +32,29 @@ class ConditionalResults(Results):
         with a missing control has NaN unless the method takes missing controls. For a two-valued outcome,
         effects are clipped to what is possible, and `.attrs["clipped"]` counts those that were.
         """
-        if self.estimate.predict is None:
-            instead = refitting(self, ".predict()", *other_methods(self, "causal_forest"))
-            raise CausalError(
-                f"This {self.method} fit has no model of the conditional effect to predict from.{instead}"
-            )
+        predict = self._require_model("predict")
         x, positions, index = self._points(newdata)
         labels = self.design.treatment.labels
         effects = np.full((len(index), len(labels)), np.nan)
         if len(positions):
-            effects[positions] = self.estimate.predict(x).reshape(len(positions), -1)
+            effects[positions] = predict(x).reshape(len(positions), -1)
         frame = pd.DataFrame(effects.clip(-self._most_possible, self._most_possible), index=index, columns=labels)
         predictions = frame if len(labels) > 1 else frame.iloc[:, 0]
         predictions.attrs["clipped"] = self._count_clipped(effects)
         return predictions
+
+    def _require_model(self, verb: str) -> Callable[[Array | None], Array]:
+        if self.estimate.predict is not None:
+            return self.estimate.predict
+        if self.design.p == 0:
+            raise CausalError("Without controls every row has the same predicted effect. Try: result.conf_int()")
+        cause = " It takes the effect to be constant." if self.estimand == "coefficient" else ""
+        instead = refitting(
+            self, f".{verb}()", {"method": "auto", "estimand": "ate"}, *other_methods(self, "causal_forest")
+        )
+        raise CausalError(
+            f"This {self.method} fit has no model of the conditional effect to predict from.{cause}{instead}"
+        )
 
     def _own_predictions(self) -> Iterator[Array]:
         """Each contrast of two arms, as `predict()` gives it and as it does for the same rows as new data."""

@@ -1,5 +1,8 @@
 """Rankings by predicted effect that have not seen the outcomes which judge them."""
 
+from collections.abc import Callable
+from functools import partial
+
 import numpy as np
 import pandas as pd
 
@@ -41,8 +44,13 @@ def predicted_effects(result: Fitted, scores: Array, training: Array) -> Array:
         return predicted + _TIE_BREAK * sample.combine(sample.cross(tamed))
 
 
-def ranked_groups(result: Fitted, scores: dict[str, Array], groups: int) -> GroupEffects:
-    """Each fold is ranked from the earlier ones alone, since folds that ranked each other would share their noise."""
+def ranked_groups(
+    result: Fitted, scores: dict[str, Array], groups: int, learnt_from: Callable[[Array], Array] | None = None
+) -> GroupEffects:
+    """Each fold is ranked from the earlier ones alone, since folds that ranked each other would share their noise.
+
+    `learnt_from(training)` is a method's own prediction for every row; by default the scores are learnt.
+    """
     require_count("groups", groups, 2)
     if groups > MOST_VALUES:
         raise CausalError(f"groups= may be {MOST_VALUES} at most. Try: result.ranked_groups({MOST_VALUES})")
@@ -52,17 +60,18 @@ def ranked_groups(result: Fitted, scores: dict[str, Array], groups: int) -> Grou
             f"Say which effect ranks the rows: {listing(scores)}. Try: result.ranked_groups({groups}, effect={name!r})"
         )
     folds, rng = held_out_folds(result), generator(result.seed, 10)
-    codes = np.full(result.nobs, -1)
+    codes, model = np.full(result.nobs, -1), "a lasso and a forest" if learnt_from is None else "the model of predict()"
+    learnt_from = learnt_from or partial(predicted_effects, result, scores[name])
     for fold in range(1, folds.max() + 1):
         rows = rng.permutation(np.flatnonzero(folds == fold))  # which breaks ties
-        rows = rows[np.argsort(predicted_effects(result, scores[name], folds < fold)[rows], kind="stable")]
+        rows = rows[np.argsort(learnt_from(folds < fold)[rows], kind="stable")]
         weights = result._weights[rows]
         codes[rows] = groups * (weights.cumsum() - weights / 2) // weights.sum()
     labels = ["1 (lowest)", *map(str, range(2, groups)), f"{groups} (highest)"]
     table = effects_in(result, pd.Categorical.from_codes(codes, labels), labels)
     table.title = f"Effect of {result.design.treatment.name} in groups by the predicted effect of {name}"
     table.notes.append(
-        f"Each fold of the rows was ranked by a lasso and a forest that learnt from the earlier folds, so the "
+        f"Each fold of the rows was ranked by {model}, learnt from the earlier folds, so the "
         f"{(codes < 0).sum():,} rows of the first are in no group."
     )
     return table

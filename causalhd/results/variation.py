@@ -114,7 +114,7 @@ def rank_average_effect(
         rows = (rng.permutation(units.max() + 1) <= units.max() // 2)[units]
         require_enough(design, rows, " in the half that is ranked")
         priorities = {"": ranked_by_the_rest(rows)}
-        notes.append(f"A forest grown on the other half ranked the {rows.sum():,} rows evaluated here.")
+        notes.append(f"A model learnt from the other half ranked the {rows.sum():,} rows evaluated here.")
     else:
         given = priority if isinstance(priority, Mapping) else {"": priority}
         priorities = {str(name): _priority(result, values) for name, values in given.items()}

@@ -6,6 +6,7 @@ from typing import Any
 
 KINDS = {
     "results": "results.results:Results",
+    "auto_results": "results.families.auto:AutoResults",
     "forest_results": "results.families.forest:ForestResults",
     "index_results": "results.families.sdr:IndexResults",
     "did_results": "results.families.did:DifferenceResults",
@@ -44,6 +45,7 @@ KINDS = {
     "sensitivity": "results.sensitivity:Sensitivity",
     "benchmark": "results.sensitivity:Benchmark",
     "prediction": "results.prediction:Prediction",
+    "row_intervals": "results.prediction:RowIntervals",
     "balance": "results.balance:Balance",
     "table_one": "results.table_one:TableOne",
     "table_cell": "results.table_formats:Cell",
@@ -72,6 +74,8 @@ KINDS = {
     "arm_hazards": "censoring.hazards:ArmHazards",
     "hazard": "censoring.hazards:Hazard",
     "baseline": "censoring.cox:Baseline",
+    # The default method
+    "auto_effects": "estimators.auto.effects:ConditionalEffects",
     # Forests
     "effect_forest": "estimators.forests.conditional:EffectForest",
     "refined_effect": "estimators.forests.refinement:Refined",

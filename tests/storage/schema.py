@@ -29,7 +29,7 @@ def linear_models():
 def decisions():
     data = chd.datasets.load("nhefs")
     arms, dose = (chd.fit(f"wt82_71 ~ {d} | age + sex", data) for d in ("qsmk", "smokeintensity"))
-    return [arms.policy(), arms.rank_average_effect("age").qini, dose.dose_response()]
+    return [arms.get_prediction(), arms.policy(), arms.rank_average_effect("age").qini, dose.dose_response()]
 
 
 def cohort():

@@ -20,6 +20,7 @@ VALUES = json.loads(FILES["values.json"])
 WEAK = ("weak_instrument", "lasso_iv")  # the release showed coef / std_err beside a robust test's p-value
 # Their groups are worked out on demand, so the estimates are as released and the errors get today's correction.
 FEW_CLUSTERS = ("aipw", "absorb", "forest_terms")
+_REFITTED = 7  # the position of that estimate among the numbers of a sensitivity analysis
 every_file = pytest.mark.parametrize("name", VALUES)
 
 
@@ -43,6 +44,9 @@ def assert_as_released(saved, name):
             if name in FEW_CLUSTERS and reading.startswith("group_effects"):
                 assert found[1] == pytest.approx(expected[1], rel=0.1)
                 found, expected = found[:1], expected[:1]
+            if name.startswith("auto") and "benchmark" in reading:  # its fit without x1 follows today's recipe
+                assert found.pop(_REFITTED) == pytest.approx(expected[_REFITTED], rel=0.05)
+                expected = expected[:_REFITTED] + expected[_REFITTED + 1 :]
             if name == "rd" and reading == "plot_kinds()":  # an old result has what the newer plot needs
                 assert member.by_bandwidth([1]).coef[1] == pytest.approx(member.params.iloc[0])
                 found.remove("bandwidth")

@@ -9,7 +9,7 @@ from causalhd.estimators.auto.models import Terms
 from causalhd.inference.corrections import corrected
 from causalhd.inference.estimate import Estimate
 from causalhd.learners.search.columns import TermSample
-from causalhd.learners.search.terms import Term, raw
+from causalhd.learners.search.terms import raw
 from causalhd.overlap import propensities
 from causalhd.scores.checks import require_room
 from causalhd.scores.doubly_robust import Nuisances
@@ -40,7 +40,7 @@ def arm_means(terms: Terms, arms: Arms, responses: list[Array], clip: float | No
     design, columns, target = terms.models.design, terms.models.columns, arms.target_shares
     weighting = inverse_probability(arms, probability, clip)
     regressors = [*terms.models.arm_terms, *terms.modifiers, *terms.controls]
-    projection, applies = columns.projection(regressors), _applies(terms, regressors, arms)
+    projection, applies = columns.projection(regressors), terms.models.applies(regressors)
     require_room(design, projection.rank, design.n, "the sample")
     inverse, bare = arms.normalised(weighting.weights), columns.without_arms(regressors)
     wanted = columns.totals(bare, target) * applies
@@ -60,19 +60,12 @@ def _topped_up(terms: Terms, arms: Arms, projection: Projection, weights: Array)
     """Each arm against the average arm, which leaves the contrasts free of the reference arm."""
     columns, common = terms.models.columns, weights.mean(axis=1, keepdims=True)
     pool = [*raw(range(columns.p)), *terms.near_misses()]
-    sample, applies = TermSample(columns, pool), _applies(terms, pool, arms)
+    sample, applies = TermSample(columns, pool), terms.models.applies(pool)
     own = (weights - common)[:, : 1 if arms.count == 2 else None]  # of two, one mirrors the other
     wanted = columns.totals(columns.without_arms(pool), arms.target_shares) * (applies - applies.mean(axis=0))
     imbalance = (columns.totals(pool, own) - wanted[: own.shape[1]]) * sample.unit
     moved = [_shortened(w, top_up(sample, [projection], w, gap)) for w, gap in zip(own.T, imbalance)]
     return common + np.column_stack(moved if len(moved) > 1 else [moved[0], -moved[0]])
-
-
-def _applies(terms: Terms, varying: list[Term], arms: Arms) -> Array:
-    indicated, columns = terms.models.indicated, terms.models.columns
-    return np.array(
-        [columns.applies_in(varying, indicated.index(k) if k in indicated else -1) for k in range(arms.count)]
-    )
 
 
 def _probabilities(terms: Terms) -> Array:

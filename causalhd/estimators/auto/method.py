@@ -6,23 +6,28 @@ from typing import Any
 import numpy as np
 
 from causalhd.design import Design
-from causalhd.design.columns import standardise
 from causalhd.design.sampling import Sampling
 from causalhd.errors import CausalError
 from causalhd.estimators import load_methods
 from causalhd.estimators.auto.arm_means import arm_means
 from causalhd.estimators.auto.models import Models, Terms
-from causalhd.estimators.auto.naming import describe
+from causalhd.estimators.auto.naming import describe, names
 from causalhd.inference import Estimate
 from causalhd.inference.corrections import corrected, covariance_of
 from causalhd.learners.completion import Choice
-from causalhd.learners.search.terms import Term, raw
+from causalhd.learners.samples import whole_sample
+from causalhd.learners.search.columns import LINEAR_INSTEAD
+from causalhd.learners.search.terms import Term
 from causalhd.limits import require_memory
 from causalhd.overlap.determined import crossed_controls, refuse_negative_weights
 from causalhd.registry import REGISTRY, register
 from causalhd.scores.instrument import instrumented
 from causalhd.scores.propensity import Arms
 from causalhd.scores.reporting import with_selection
+
+# Of the step from the strong terms to all. With none, smooth designs kept a bias of up to one standard error; half
+# overshot on the others, and added noise where overlap is poor.
+_FURTHER = 1 / 3
 
 
 @register(
@@ -60,14 +65,12 @@ def auto(design: Design, *, estimand: str, clip: float | None = None) -> Estimat
         return linear
     if crossed_controls(design):  # the search would find that product, and leave nothing to compare
         return linear
-    if design.absorbed.rank:  # a step in a demeaned column is not the demeaned step
-        return linear.described([f"With absorb= the controls enter as the formula gives them, and this is {name}."])
 
     if "instruments" in linear.details and linear.weak is None:
         # Chosen again after every change of the controls, they would make the estimate jump.
         design, options = _with_instruments(design, linear.details["instruments"]), options | {"select": "controls"}
     chosen = np.flatnonzero(np.isin(design.names, linear.details["lasso_columns"]) | design.kept)
-    models = Models.of(design, chosen, by_arm, linear.params[0])
+    models = Models.of(design, whole_sample(design), chosen, by_arm, linear.params[0])
     terms = models.search() if models.look_nonlinear() else None
     if terms is None or terms.are_lines_in(np.flatnonzero(np.isin(design.names, linear.details["columns"]))):
         return linear.described([f"No step, bend or interaction was found, so this is {name}."], terms={})
@@ -113,18 +116,21 @@ def _extrapolated(estimate: Estimate, without_weak_terms: Estimate, sampling: Sa
     """Allow for the terms that are too weak to be found.
 
     They move the estimate the same way as the weakest that were found: not at all if the true function
-    has few terms, and about as far again if it is smooth. So go half way, and count that half as error.
+    has few terms, and about as far again if it is smooth. So go some way further, and count half the step as error.
     """
     estimate, pruned = corrected(estimate, sampling), corrected(without_weak_terms, sampling)
-    assert estimate.influence is not None
-    shift, influence = estimate.params - pruned.params, estimate.influence + (estimate.influence - pruned.influence) / 2
+
+    def further(own: Any, other: Any) -> Any:
+        return None if own is None else own + _FURTHER * (own - other)
+
     means = estimate.arm_means and pruned.arm_means and _extrapolated(estimate.arm_means, pruned.arm_means, sampling)
     return replace(
         estimate,
-        params=estimate.params + shift / 2,
-        influence=influence,
-        covariance=sampling.sandwich(estimate.inflated + (estimate.inflated - pruned.inflated) / 2),
-        shift=shift,
+        params=further(estimate.params, pruned.params),
+        influence=further(estimate.influence, pruned.influence),
+        between=further(estimate.between, pruned.between),
+        covariance=sampling.sandwich(further(estimate.inflated, pruned.inflated)),
+        shift=estimate.params - pruned.params,
         arm_means=means,
     )
 
@@ -139,7 +145,7 @@ def _from_arm_means(terms: Terms, estimand: str, clip: float | None) -> Estimate
     )
     if design.instrument:
         effect = instrumented(effect, first_stage[0], design.sampling)
-    used = fit.weights + (fit.weights - plain.weights) / 2
+    used = fit.weights + _FURTHER * (fit.weights - plain.weights)
     own = used[np.arange(design.n), arms.arm]
     final = own - (used.sum(axis=1) - own) / (arms.count - 1)
     known = {"propensity": design.on_index(fit.probability[:, 1])} if arms.count == 2 else {}
@@ -148,18 +154,10 @@ def _from_arm_means(terms: Terms, estimand: str, clip: float | None) -> Estimate
 
 def _expanded(terms: Terms, candidates: list[Term]) -> Design:
     """The design with what was found as kept controls, and `candidates` as further ones to choose from."""
-    design, columns = terms.models.design, terms.models.columns
-    kept = columns.projection(terms.controls).basis[:, 1:]
-    every = [*[()] * kept.shape[1], *raw(np.delete(np.arange(design.p), terms.models.linear)), *candidates]
-    require_memory(8 * design.n * len(every), "The terms that auto tries", "Use method='dml' with learner='splines'.")
-    x = columns.matrix(every)
-    x[:, : kept.shape[1]] = kept
-    standardise(x, design.weights)
-    names = ["a term found"] * kept.shape[1] + np.delete(design.names, terms.models.linear).tolist()
-    return replace(
-        design,
-        x=x,
-        names=(*names, *["a term tried"] * len(candidates)),
-        kept=np.arange(x.shape[1]) < kept.shape[1],
-        controls=replace(design.controls.at(np.zeros(x.shape[1], np.intp)), of_factors=np.zeros(x.shape[1], bool)),
-    )
+    models, design = terms.models, terms.models.design
+    added = list(dict.fromkeys([*terms.shared, *candidates]))
+    require_memory(16 * design.n * len(added), "The terms that auto tries", LINEAR_INSTEAD)
+    sources = [min(term[0].column, design.p - 1) for term in added]
+    wider = design.with_columns(list(zip(sources, names(models, added), models.columns.matrix(added).T)))
+    kept = np.isin(np.arange(wider.p), [*models.linear, *range(design.p, design.p + len(terms.shared))])
+    return replace(wider, kept=kept)

@@ -56,7 +56,10 @@ def _factor(models: Models, factor: Factor) -> str:
     elif factor.kind == STEP and design.controls.two_valued[j]:
         return _two_valued(models, j, above)
     else:
-        centre, scale = design.controls.centre[j], design.controls.scale[j]
+        centre, scale = (
+            design.controls.centre[j],
+            design.in_own_units(j).std() if design.absorbed.rank else design.controls.scale[j],
+        )
         name, threshold = design.names[j], _number(centre + scale * knot, scale)
     if factor.kind in (STEP, HINGE):
         comparison = f"{name} is {'above' if above else 'below'} {threshold}"

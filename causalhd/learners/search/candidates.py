@@ -11,7 +11,7 @@ from causalhd.learners.search.terms import HINGE, LINE, MOST_FACTORS, STEP, Fact
 from causalhd.solvers import passes
 
 _LEAST_STEP, _LEAST_HINGE = 0.001, 0.05  # of the parent's weight, on each side of a knot
-_PAIRED_COLUMNS = 300
+_PAIRED_COLUMNS = 300  # the cost of trying every pair grows as the square of this
 _HISTOGRAM_CELLS = 2**22  # held at a time
 
 
@@ -95,7 +95,7 @@ def candidates(
         histograms = np.zeros((len(batch), first[-1] + 1, 2))
         for part in passes.slices(len(rows), columns.count // 4):
             starts, cells = columns.cells(part)
-            block = np.hstack([block for _, block in columns.blocks([parents[k] for k in batch], rows[part])])
+            block = np.hstack([block for _, block in columns.gross.blocks([parents[k] for k in batch], rows[part])])
             for parent, histogram in zip(block, histograms):
                 _fill(starts, cells, parent, pull[part], weights[part], histogram.ravel().view(complex))
         for k, histogram in zip(batch, histograms):

@@ -1,6 +1,7 @@
 """The columns that terms are made from. Terms are computed a block of rows at a time, and never kept."""
 
-from collections.abc import Iterable, Iterator, Sequence
+import copy
+from collections.abc import Callable, Iterable, Iterator, Sequence
 from functools import cached_property
 from typing import NamedTuple
 
@@ -8,20 +9,21 @@ import numpy as np
 
 from causalhd.arrays import Array
 from causalhd.forest.binning import BINS, Bins
-from causalhd.learners.search.terms import RAW, STEP, Factor, Term, evaluate
+from causalhd.learners.search.terms import STEP, Factor, Term, evaluate
+from causalhd.limits import require_memory
 from causalhd.reuse import reused
 from causalhd.solvers import passes
 from causalhd.solvers.projection import Projection
 from causalhd.solvers.sample import Sample
 
-_WINSOR = 0.005
+LINEAR_INSTEAD = "Use method='double_selection', and write the terms that you need."
 
 
 class _Binned(NamedTuple):
     """One column, on the sample's rows."""
 
     sign: float
-    limits: Array  # at which it is winsorised
+    limits: Array  # its range, to which other rows are held
     binary: bool
     cuts: Array
     centres: Array
@@ -33,11 +35,11 @@ def _binned(values: Array, *, signed: bool) -> _Binned:
     centred = values - values.mean()
     sign = -1.0 if signed and (centred * centred) @ centred < -1e-9 * len(values) else 1.0
     values = sign * values
-    ordered, tail = np.sort(values), int(_WINSOR * len(values))
+    ordered = np.sort(values)
     bins = Bins.of(ordered[:, None])
     binary, codes = bins.counts[0] <= 2, bins.codes(values[:, None])[:, 0]
-    limits, sizes = ordered[[0, -1]] if binary else ordered[[tail, -1 - tail]], np.bincount(codes, minlength=BINS)
-    centres = np.bincount(codes, values.clip(*limits), BINS) / np.maximum(sizes, 1)
+    limits, sizes = ordered[[0, -1]], np.bincount(codes, minlength=BINS)
+    centres = np.bincount(codes, values, BINS) / np.maximum(sizes, 1)
     return _Binned(sign, limits, binary, bins.cuts[0], centres, codes, int(sizes.argmax()))
 
 
@@ -52,15 +54,28 @@ class Columns:
     All but the last are signed to be skewed to the right, so that no answer depends on a column's sign.
     """
 
+    price_factor = 1.0  # by which every t^2 is too large
+
     def __init__(self, sample: Sample, derived: Sequence[Array] = (), assigned: Sequence[Array] = ()) -> None:
         self.sample, self.p, self.first_arm = sample, sample.p, sample.p + len(derived)
         added = [*(sample.centred(column) / sample.spread(column) for column in derived), *assigned]
-        self._added, self.count = np.reshape(added, (len(added), len(sample.x))).T, sample.p + len(added)
+        self.added, self.count = np.reshape(added, (len(added), len(sample.x))).T, sample.p + len(added)
         binned = [*_binned_controls(sample)]
         binned += [_binned(column[sample.rows], signed=j < self.first_arm) for j, column in enumerate(added, self.p)]
         self.signs, self._limits, self.binary, self.cuts, self.centres, self.codes, self.commonest = map(
             np.array, zip(*binned)
         )
+
+    @property
+    def gross(self) -> "Columns":
+        """Those whose terms have had nothing taken out."""
+        return self
+
+    def at(self, x: Array, added: Array) -> "Columns":
+        """For evaluating terms on other rows. Terms without arm factors need only the derived columns of `added`."""
+        other = copy.copy(self)
+        other.sample, other.added = Sample(x), np.asfortranarray(added)
+        return other
 
     @cached_property
     def first_cells(self) -> Array:
@@ -78,7 +93,7 @@ class Columns:
         return np.concatenate([[0], np.cumsum(listed.sum(axis=1))]).astype(np.uintp), cells
 
     def column(self, j: int) -> Array:
-        return self.signs[j] * (self.sample.x[:, j] if j < self.p else self._added[:, j - self.p])
+        return self.signs[j] * (self.sample.x[:, j] if j < self.p else self.added[:, j - self.p])
 
     def plain(self, j: int) -> Factor:
         """The column itself; a two-valued one as a step, so that it can be turned."""
@@ -87,15 +102,15 @@ class Columns:
     def blocks(self, terms: Sequence[Term], rows: Array | None = None) -> Iterator[tuple[slice, Array]]:
         """Runs of positions in `rows`, by default all rows, each with its block of terms x rows."""
         rows = np.arange(len(self.sample.x)) if rows is None else rows
-        listed = np.array([field for term in terms for factor in term for field in factor], float).reshape(-1, 4)
-        source = listed[:, 0].astype(np.intp)
-        used, listed[:, 0] = np.unique(source, return_inverse=True)
-        limits = np.where(listed[:, [1]] == RAW, [-np.inf, np.inf], self._limits[source])
-        factors, ends = np.column_stack([listed, self.signs[source], limits]), np.cumsum([0, *map(len, terms)])[1:]
-        sources = (self.sample.x, used[used < self.p]), (self._added, used[used >= self.p] - self.p)
+        factors = np.array([field for term in terms for factor in term for field in factor], float).reshape(-1, 4)
+        used, factors[:, 0] = np.unique(factors[:, 0].astype(np.intp), return_inverse=True)
+        ends, limits = np.cumsum([0, *map(len, terms)])[1:], self._limits[used]
+        sources = (self.sample.x, used[used < self.p]), (self.added, used[used >= self.p] - self.p)
         for part in passes.slices(len(rows), len(terms) // 4):
+            values = np.vstack([passes.gather(x, own, rows[part]) for x, own in sources])
+            values *= self.signs[used, None]
             block = np.empty((len(terms), part.stop - part.start))
-            evaluate(np.vstack([passes.gather(x, own, rows[part]) for x, own in sources]), factors, ends, block)
+            evaluate(values.clip(limits[:, :1], limits[:, 1:], out=values), factors, ends, block)
             yield part, block
 
     def matrix(self, terms: Sequence[Term]) -> Array:
@@ -128,6 +143,19 @@ class Columns:
             products += block @ block.T
         return origin + sums / weights.sum(), products - np.outer(sums, sums) / weights.sum()
 
+    def score_products(self, terms: Sequence[Term], means: Array, scores: Array) -> Array:
+        """The meat of a sandwich: the products of the centred terms times `scores`, summed first within clusters."""
+        rows, clusters = self.sample.rows, self.sample.clusters
+        units = rows if clusters is None else clusters[rows]
+        order, products = np.argsort(units, kind="stable"), np.zeros((len(terms), len(terms)))
+        rows, opens, unclosed = rows[order], np.diff(units[order], prepend=-1) != 0, np.zeros((len(terms), 1))
+        for part, block in self.blocks(terms, rows):
+            block = np.hstack([unclosed, (block - means[:, None]) * scores[rows[part]]])
+            totals = np.add.reduceat(block, np.flatnonzero(np.append(True, opens[part])), axis=1)
+            products += totals[:, :-1] @ totals[:, :-1].T
+            unclosed = totals[:, -1:]
+        return products + unclosed @ unclosed.T
+
     def projection(self, terms: Sequence[Term]) -> Projection:
         return Projection(self.matrix(terms), self.sample.shares)
 
@@ -139,6 +167,35 @@ class Columns:
         own = self.first_arm + arm if arm >= 0 else None
         tests = ([(f.column == own) != f.down for f in term if f.column >= self.first_arm] for term in terms)
         return np.array([all(test) for test in tests], dtype=bool)
+
+
+class WithinColumns(Columns):
+    """Each term is formed from the columns as they stood, and then `remove` takes fixed effects out of it.
+
+    That needs every row at once, so the terms of the latest pool are kept.
+    """
+
+    def __init__(
+        self, sample: Sample, assigned: Sequence[Array], remove: Callable[[Array], Array], price_factor: float
+    ) -> None:
+        self._gross = Columns(sample, (), assigned)
+        vars(self).update(vars(self._gross))
+        self._remove, self.price_factor, self._within = remove, price_factor, dict[Term, Array]()
+
+    @property
+    def gross(self) -> Columns:
+        return self._gross
+
+    def blocks(self, terms: Sequence[Term], rows: Array | None = None) -> Iterator[tuple[slice, Array]]:
+        rows = np.arange(len(self.sample.x)) if rows is None else rows
+        if new := [term for term in dict.fromkeys(terms) if term not in self._within]:
+            if len(new) > len(terms) / 2:  # another pool
+                self._within = {term: self._within[term] for term in terms if term in self._within}
+            require_memory(8 * len(rows) * (len(self._within) + len(new)), "The terms that auto tries", LINEAR_INSTEAD)
+            self._within |= {term: self._remove(self._gross.matrix([term])[:, 0]) for term in new}
+        held = [self._within[term] for term in terms]
+        for part in passes.slices(len(rows), len(terms) // 4):
+            yield part, np.array([values[rows[part]] for values in held]).reshape(len(terms), part.stop - part.start)
 
 
 class TermSample(Sample):

@@ -10,7 +10,7 @@ from causalhd.arrays import Array
 from causalhd.design.columns import standardise
 from causalhd.learners.search.candidates import candidates, pairs, parents_of
 from causalhd.learners.search.columns import Columns
-from causalhd.learners.search.evidence import overstatement
+from causalhd.learners.search.evidence import Working, overstatement
 from causalhd.learners.search.stepwise import stepwise
 from causalhd.learners.search.terms import STEP, Factor, Term, product
 from causalhd.solvers.engine import minimise
@@ -19,9 +19,12 @@ from causalhd.solvers.newton import Newton
 from causalhd.solvers.penalty import Penalty
 from causalhd.solvers.sample import Sample
 
-MOST_TERMS = 250
-_SEEDS = 30
-FAMILIAR_PRICE = 11.0  # of a term whose columns are all in use already
+MOST_TERMS = 250  # a pass costs their square
+FAMILIAR_PRICE = 11.0  # of a term whose columns are all in use already, which are far fewer to choose from
+MOST_PER_ROW = 4.0  # of t^2, as from a residual of two standard deviations; so a term needs four or five rows
+CANDIDATES = 60  # in a pass. Few of them enter, and their Gram matrix is most of its cost
+_SEEDS = 30  # each costs a histogram in every pass
+_CLEARLY = 4  # times its price, which is twice the t statistic
 
 
 def seeds_of(columns: Columns, linear: Array) -> list[Term]:
@@ -50,43 +53,44 @@ class Search:
     logistic: bool = False
     arms: bool = False  # terms may hold an arm's indicator
     seeds: Sequence[Term] = ()  # parents beside the model's own terms
+    common: Sequence[int] = ()  # columns that never share a term with an arm's indicator
 
     @property
     def price(self) -> float:
-        """The t^2 that a term of one factor must reach."""
+        """The t^2 that a term of one factor must reach: the largest of p by chance, and 6 for the choice of a knot."""
         return 2 * np.log(max(self.columns.p, 20)) + 6
 
-    def finds_anything(self) -> bool:
-        """One pass, at a price that linear data rarely reach."""
+    def finds_anything(self, count: int = CANDIDATES) -> bool:
+        """One pass over `count` candidates, at a price that linear data rarely reach and wild rows never do."""
         price = 2 * np.log(max(self.columns.p, 10) * max(len(self.seeds), 4)) + 9
-        working = self._working([])
-        offered = self._candidates([], *working[1:], 60) + pairs(self.columns, *working[1:], 5)
-        return bool(self._step([], offered, working, price, familiar=price))
+        working = self.working([])
+        offered = self._candidates([], working, count) + pairs(self.columns, *working[1:3], 1 + count // 15)
+        return bool(self._step([], offered, working, price, familiar=price, most_per_row=1))
 
     def run(self, offered: Sequence[Term] = (), *, brief: bool = False) -> list[Term]:
         """Some terms are `offered` in every pass. A `brief` search suits an assignment, which says less."""
-        turns, count = (4, 60) if brief else (12, 100)  # passes, and candidates in each
+        turns, count = (4, CANDIDATES) if brief else (12, 100)  # passes, and candidates in each
         terms, error = list[Term](), np.inf
         for turn in range(turns):
             terms = terms if self.logistic else self._with_steps_moved(terms)
-            working = _, residual, weights = self._working(terms)
-            before, error = error, np.log(weights @ residual**2 + 1e-18)
+            working = self.working(terms)
+            before, error = error, np.log(working.weights @ working.residual**2 + 1e-18)
             if turn > 2 and not self.logistic and self.columns.sample.n * abs(before - error) < FAMILIAR_PRICE:
                 break
-            found = self._candidates(terms, residual, weights, count)
+            found = self._candidates(terms, working, count)
             if turn < 2:
-                found += pairs(self.columns, residual, weights, 10)
+                found += pairs(self.columns, working.residual, working.weights, 10)
             terms, previous = self._step(terms, [*offered, *found], working, self.price, FAMILIAR_PRICE), terms
             if set(terms) == set(previous) and turn:
                 break
-        return self._step(terms, [], self._working(terms), self.price, FAMILIAR_PRICE)
+        return self._step(terms, [], self.working(terms), self.price, FAMILIAR_PRICE)
 
     def pruned(self, terms: list[Term]) -> list[Term]:
         """Only the terms that are clearly needed."""
-        return self._step(terms, [], self._working(terms), 4 * self.price, 4 * FAMILIAR_PRICE)
+        return self._step(terms, [], self.working(terms), _CLEARLY * self.price, _CLEARLY * FAMILIAR_PRICE)
 
     def runners_up(self, terms: list[Term], count: int) -> list[Term]:
-        return self._candidates(terms, *self._working(terms)[1:], count)
+        return self._candidates(terms, self.working(terms), count)
 
     def index(self, terms: Sequence[Term]) -> Array:
         """The fit on every row; for a logit, its log odds."""
@@ -94,39 +98,51 @@ class Search:
             return ridge_logit(self.columns.sample, self.y, self.columns.matrix([*self.kept, *terms]))
         return self.columns.projection([*self.kept, *terms]).fitted(self.y)
 
-    def _working(self, terms: Sequence[Term]) -> tuple[Array, Array, Array]:
-        """The response, residual and weights of the least-squares problem at the current fit."""
+    def working(self, terms: Sequence[Term]) -> Working:
+        """In standard units of `y`; for a logit, Newton's step."""
         sample, index = self.columns.sample, self.index(terms)
         if not self.logistic:
             unit = sample.spread(self.y)
-            return sample.centred(self.y) / unit, (self.y - index) / unit, sample.shares
+            return Working(sample.centred(self.y) / unit, (self.y - index) / unit, sample.shares, False)
         chance = 1 / (1 + np.exp(-index.clip(-30, 30)))
-        curvature = np.maximum(chance * (1 - chance), 0.01)
+        # The floor keeps one surprising row from having an enormous residual.
+        curvature = np.maximum(chance * (1 - chance), min(0.01, sample.spread(self.y) ** 2 / 10))
         residual = (self.y - chance) / curvature
-        return index + residual, residual, sample.shares * curvature
+        return Working(index + residual, residual, sample.shares * curvature, True)
 
-    def _candidates(self, terms: list[Term], residual: Array, weights: Array, count: int) -> list[Term]:
-        parents = list(dict.fromkeys([*parents_of(terms), *self.seeds]))
-        return candidates(self.columns, parents, residual, weights, count, arms=self.arms)
+    def _candidates(self, terms: list[Term], working: Working, count: int) -> list[Term]:
+        parents, first_arm = list(dict.fromkeys([*parents_of(terms), *self.seeds])), self.columns.first_arm
+        found = candidates(self.columns, parents, working.residual, working.weights, count, arms=self.arms)
+        return [term for term in found if term[-1].column < first_arm or all(f.column not in self.common for f in term)]
 
     def _step(
-        self, terms: list[Term], offered: list[Term], working: tuple[Array, Array, Array], price: float, familiar: float
+        self,
+        terms: list[Term],
+        offered: list[Term],
+        working: Working,
+        price: float,
+        familiar: float,
+        most_per_row: float = MOST_PER_ROW,
     ) -> list[Term]:
-        sample, (response, residual, weights), forced = self.columns.sample, working, len(self.kept)
+        """Stepwise regression twice: at the plain prices, to see the noise; then at prices raised where it is large."""
+        columns, sample, forced = self.columns, self.columns.sample, len(self.kept)
         pool = [term for term in dict.fromkeys([*terms, *offered]) if term]
         uses, current = Counter(j for term in terms for j in {f.column for f in term}), set(terms)
         prices = np.zeros(forced + len(pool))
         for k, term in enumerate(pool, forced):
             known = all(uses[f.column] > (term in current) for f in term)
-            prices[k] = (familiar if known else price) + 2 * (len(term) - 1)
+            prices[k] = ((familiar if known else price) + 2 * (len(term) - 1)) * columns.price_factor
         ones = self.y[sample.rows].sum()
         most = int(min(max(5, (min(ones, sample.n - ones) if self.logistic else sample.n) // 10), MOST_TERMS))
         every, start = [*self.kept, *pool], forced + len(terms)
-        moments = self.columns.covariance(every, weights, response)
-        if not terms and not len(stepwise(moments[1], prices, forced, start, 1, sample.n, self.logistic)):
+        moments = means, covariance = columns.covariance(every, working.weights, working.response)
+        rich, coef = stepwise(covariance, prices, forced, start, most, sample.n, self.logistic)
+        if not terms and not (rich >= forced).any():
             return []  # prices can only rise
-        prices *= overstatement(self.columns, every, moments, start, residual, weights, self.logistic)
-        return [every[k] for k in stepwise(moments[1], prices, forced, start, most, sample.n, self.logistic)]
+        noise = working.response - columns.combine([every[k] for k in rich], coef) - (means[-1] - means[rich] @ coef)
+        prices *= overstatement(columns, every, moments, start, working, noise, most_per_row)
+        chosen, _ = stepwise(covariance, prices, forced, start, most, sample.n, self.logistic)
+        return [every[k] for k in chosen[chosen >= forced]]
 
     def _with_steps_moved(self, terms: list[Term]) -> list[Term]:
         """Move each step, in all terms that share it, to the threshold of least squared error."""
@@ -143,7 +159,7 @@ class Search:
             up = Factor(j, STEP, knot)
             uses = [(k, f) for k, term in enumerate(terms) for f in term if f in (up, up.turned())]
             rests = [tuple(other for other in terms[k] if other != f) for k, f in uses]
-            jump = columns.combine(rests, np.array([-coef[k] if f.down else coef[k] for k, f in uses]))
+            jump = columns.gross.combine(rests, np.array([-coef[k] if f.down else coef[k] for k, f in uses]))
             column = columns.column(j)
             residual, order = residual + jump * (column > knot), np.argsort(column)
             values = column[order]

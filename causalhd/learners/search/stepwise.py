@@ -9,7 +9,7 @@ _ALIASED = 1e-6  # of a term's variance, left after the others
 
 
 @kernel
-def _sweep(gram: Array, j: int, sign: float) -> None:
+def sweep(gram: Array, j: int, sign: float) -> None:
     """Beaton's sweep: sign 1 takes column j into the regression and -1 takes it out."""
     pivot, row = gram[j, j], gram[j]
     for a in range(len(gram)):
@@ -29,7 +29,7 @@ def _steps(gram: Array, prices: Array, forced: int, chosen: Array, most: int, n:
     for j in range(last):
         chosen[j] = chosen[j] and gram[j, j] > _ALIASED
         if chosen[j]:
-            _sweep(gram, j, 1.0)
+            sweep(gram, j, 1.0)
             size += j >= forced
     for _ in range(10 * last):
         rss = max(gram[last, last], floor)
@@ -47,22 +47,23 @@ def _steps(gram: Array, prices: Array, forced: int, chosen: Array, most: int, n:
         j = drop if drop >= 0 else add if size < most else -1
         if j < 0:
             return
-        _sweep(gram, j, -1.0 if chosen[j] else 1.0)
+        sweep(gram, j, -1.0 if chosen[j] else 1.0)
         size += -1 if chosen[j] else 1
         chosen[j] = not chosen[j]
 
 
 def stepwise(
     covariance: Array, prices: Array, forced: int, start: int, most: int, n: float, known_scale: bool
-) -> Array:
+) -> tuple[Array, Array]:
     """Drop the term whose t^2 is furthest below its price, else add the one furthest above, until neither helps.
 
     `covariance` has the response last. The first `start` terms begin in the fit and the first `forced`
-    stay. With `known_scale` the noise variance is 1. Returns the positions of the others that end in it.
+    stay. With `known_scale` the noise variance is 1. Returns the positions and slopes of those that end in it.
     """
     variance = covariance.diagonal()
     unit = (variance > 1e-14) / np.sqrt(np.maximum(variance, 1e-14))
     unit[-1] = 1
     chosen = np.arange(len(prices)) < start
-    _steps(covariance * np.outer(unit, unit), prices, forced, chosen, most, float(n), known_scale)
-    return forced + np.flatnonzero(chosen[forced:])
+    swept = covariance * np.outer(unit, unit)
+    _steps(swept, prices, forced, chosen, most, float(n), known_scale)
+    return np.flatnonzero(chosen), (swept[-1] * unit)[:-1][chosen]

@@ -8,12 +8,12 @@ import numpy as np
 from causalhd.arrays import Array
 from causalhd.compiled import kernel
 
-LINE, STEP, HINGE, RAW = range(4)  # a raw column is not winsorised, and is never searched for
-MOST_FACTORS = 4
+LINE, STEP, HINGE = range(3)
+MOST_FACTORS = 4  # with three, sums of decision trees left a bias
 
 
 class Factor(NamedTuple):
-    """A line is the column, winsorised. A step is 1{x > knot}, a hinge max(x - knot, 0); `down` turns them round."""
+    """A line is the column. A step is 1{x > knot}, a hinge max(x - knot, 0); `down` turns them round."""
 
     column: int
     kind: int = LINE
@@ -39,14 +39,15 @@ def columns_in(terms: Iterable[Term]) -> list[int]:
 
 
 def raw(columns: Iterable[int]) -> list[Term]:
-    return [(Factor(int(j), RAW),) for j in columns]
+    """Each column as it stands."""
+    return [(Factor(int(j)),) for j in columns]
 
 
 @kernel
 def evaluate(columns: Array, factors: Array, ends: Array, out: Array) -> None:
     """A row of `out` for each term, whose factors end at `ends`.
 
-    A factor is a row of `columns`, a kind, a knot, whether it is turned, a sign, and two limits.
+    A factor is a row of `columns`, a kind, a knot, and whether it is turned.
     """
     for k in range(len(ends)):
         term = out[k]
@@ -54,13 +55,11 @@ def evaluate(columns: Array, factors: Array, ends: Array, out: Array) -> None:
             term[i] = 1.0
         for f in range(ends[k - 1] if k else 0, ends[k]):
             column, kind, knot, down = columns[int(factors[f, 0])], factors[f, 1], factors[f, 2], factors[f, 3] > 0
-            sign, low, high = factors[f, 4], factors[f, 5], factors[f, 6]
             side, floor = -1.0 if down else 1.0, 0.0 if kind == HINGE else -np.inf
             if kind == STEP:
                 for i in range(len(term)):
-                    term[i] = term[i] if (sign * column[i] > knot) != down else 0.0
+                    term[i] = term[i] if (column[i] > knot) != down else 0.0
                 continue
             for i in range(len(term)):
-                value = sign * column[i]
-                value = side * ((low if value < low else high if value > high else value) - knot)
+                value = side * (column[i] - knot)
                 term[i] *= value if value > floor else floor

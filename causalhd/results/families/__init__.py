@@ -11,6 +11,7 @@ from causalhd.results.run import Run
 
 # By the file or the folder of the estimator. Each is imported on first use, so that `import causalhd` stays quick.
 _CLASSES = {
+    "auto": "auto:AutoResults",
     "did": "did:DifferenceResults",
     "forests": "forest:ForestResults",
     "linear.ols": "linear:LinearResults",

@@ -110,7 +110,10 @@ def test_stepwise_ends_where_no_single_move_pays(seed):
         x @ (rng.standard_normal(12) * (rng.random(12) < 0.5)) / 2 + rng.standard_normal(100),
         rng.uniform(3, 9, 12),
     )
-    chosen = {0, *stepwise(np.cov(np.column_stack([x, y]).T, ddof=0), prices, 1, 4, 12, 100, True)}
+    positions, slopes = stepwise(np.cov(np.column_stack([x, y]).T, ddof=0), prices, 1, 4, 12, 100, True)
+    chosen = set(positions)
+    assert 0 in chosen
+    assert slopes == pytest.approx(np.linalg.lstsq(np.column_stack([np.ones(100), x[:, positions]]), y)[0][1:])
 
     def cost(columns):
         design = np.column_stack([np.ones(100), x[:, sorted(columns)]])
@@ -151,3 +154,42 @@ def test_blocks_of_rows_change_no_answer(feature, monkeypatch):
     whole = chd.fit("y ~ d | .", data, **data.attrs["options"])
     monkeypatch.setattr(passes, "_BLOCK", 1)
     assert_same(chd.fit("y ~ d | .", data, **data.attrs["options"]), whole, within=1e-6)
+
+
+def panel(bends):
+    """Units' own levels of age make a step in it unlike any step in its deviations."""
+    rng = np.random.default_rng(5)
+    unit, year = np.divmod(np.arange(2400), 8)
+    level, (b, c) = rng.standard_normal(300)[unit], rng.standard_normal((2, 2400))
+    age = 40 + 8 * level + 6 * rng.standard_normal(2400)
+    hidden = 2 * (np.abs(age - 40) > 8) + b * c if bends else age / 10 + b
+    d = hidden + level + year / 4 + rng.standard_normal(2400)
+    y = d + 2 * hidden + 3 * level - year + rng.standard_normal(2400)
+    return pd.DataFrame({"y": y, "d": d, "age": age, "b": b, "c": c, "unit": unit, "year": year})
+
+
+@pytest.mark.parametrize("cluster", [None, "unit"])
+def test_it_searches_under_fixed_effects(cluster):
+    formula, options = "y ~ d | age + b + c", {"absorb": "unit + year", "cluster": cluster}
+    ours, linear = (chd.fit(formula, panel(True), method, **options) for method in ("auto", "double_selection"))
+    assert abs(ours.params["d"] - 1) < 3 * ours.bse["d"] < 0.1
+    assert abs(linear.params["d"] - 1) > 10 * linear.bse["d"]
+    knots = re.findall(r"(?<!far )age is \w+ ([\d.]+)", " ".join(ours.details["terms"]["y"]))
+    assert sorted(set(map(float, knots))) == pytest.approx([32, 48], abs=0.2)
+    ours, linear = (chd.fit(formula, panel(False), method, **options) for method in ("auto", "double_selection"))
+    assert_same(ours, linear, within=0)
+
+
+def test_signal_with_long_tails_is_not_taken_for_uneven_noise():
+    rng = np.random.default_rng(0)
+    x = rng.standard_normal((3000, 6))
+    d = 1 * (x[:, 0] + rng.logistic(size=3000) > 0)
+    y = (
+        d
+        + x[:, 0] ** 2 * x[:, 1]
+        + x[:, 2] ** 2 * x[:, 3] ** 2
+        + x[:, 4] * x[:, 5] * (1 + x[:, 0])
+        + rng.standard_normal(3000)
+    )
+    result = chd.fit("y ~ d | .", pd.DataFrame(x, columns=list("abcefg")).assign(y=y, d=d))
+    assert result.estimate.riesz.residual.std() < 1.1
