@@ -64,7 +64,7 @@ METHODS = {
     "ipw": {},
     "calibration": {},
     "matching": {},
-    "causal_forest": {"num_trees": 100},
+    "causal_forest": {"num_trees": 100, "refine": False},
 }
 SAMPLE = {"target": "sample"}
 

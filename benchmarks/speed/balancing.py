@@ -85,6 +85,12 @@ ROWS = [
     race("cbps", 5000, 50, cbps_peers("over")[0], moments="over"),
     race("ips", 1000, 20, IPS, target=10),
     race("ips", 5000, 20),
+    Race(
+        "ips, the ATT on `nsw_cps`",
+        "16,177 x 8",
+        partial(chd.datasets.load, "nsw_cps"),
+        lambda data: chd.fit("re78 ~ treat | .", data, "ips", estimand="att", n_jobs=1),
+    ),
     race("calibration", 1000, 200, ENTROPY),
     race("calibration", 5000, 500, ENTROPY),
     race("sbw", 1000, 200, cvxpy("sbw")),

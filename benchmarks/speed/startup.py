@@ -14,6 +14,10 @@ from benchmarks.speed import Python, Race
 
 README = re.search(r"```python\n(.*?)```", (Path(__file__).parents[2] / "README.md").read_text(), re.DOTALL)[1]
 DEFAULT = README.replace(', method="double_selection"', "")
+FOREST = """
+import causalhd as chd
+chd.fit("y ~ d | .", chd.datasets.simulate("A", 500, 5), "causal_forest", num_trees=100)
+"""
 
 
 def run(script, **variables):
@@ -37,4 +41,5 @@ ROWS = [
     race("the README's example", lambda: run(README), "statsmodels.api", 2),
     race("the same, compiling its kernels", lambda: run_uncompiled(README), "statsmodels.api", 10),
     Race("the same with `auto`", "new process", pd.DataFrame, lambda _: run(DEFAULT)),
+    Race("a small forest, compiling its kernels", "new process", pd.DataFrame, lambda _: run_uncompiled(FOREST)),
 ]

@@ -68,6 +68,10 @@ def several_treated_units(case):
     return data.assign(d=d, y=d + np.random.default_rng(4).standard_normal(len(data))), case.formula, {}
 
 
+def of_the_treated(case):
+    return (case.data, case.formula, {"estimand": "att"}) if "match" in case.method.options else plain(case)
+
+
 def two_indices(case):
     data = case.data
     return data.assign(y=data.y + 4 * data.get("x3", 0) ** 2 + 4 * data.get("x1", 0)), case.formula, {}
@@ -93,7 +97,16 @@ def problems(name):
     return [
         (case, problem)
         for case in cases
-        for problem in (plain, clustered, crowded, few_rows, two_indices, weak_instrument, several_treated_units)
+        for problem in (
+            plain,
+            clustered,
+            crowded,
+            few_rows,
+            two_indices,
+            weak_instrument,
+            several_treated_units,
+            of_the_treated,
+        )
     ]
 
 

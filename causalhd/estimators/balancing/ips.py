@@ -5,6 +5,7 @@ from typing import Literal
 
 import numpy as np
 from scipy.linalg import pinvh
+from scipy.special import logsumexp
 
 from causalhd.arrays import Array
 from causalhd.design import Design
@@ -35,7 +36,7 @@ from causalhd.solvers.projection import Projection
     title="Integrated propensity score",
     estimands=("ate", "att", "atc"),
     supports=("cluster", "weights", "keep"),
-    published={"augment": False},
+    published={"augment": False, "match": "everyone"},
     use_when="Few controls and up to about 10,000 rows, and you want their whole distribution balanced.",
     citation="Sant'Anna, Song and Xu (2022)",
 )
@@ -45,14 +46,17 @@ def ips(
     estimand: str,
     seed: int,
     kernel: Literal["exponential", "indicator", "projection"] = "exponential",
+    match: Literal["target", "everyone"] = "target",
     augment: bool = True,
     top_up: bool | None = None,
 ) -> Estimate:
-    """Weight by the logit propensity that brings each arm's distribution of controls closest to everyone's.
+    """Weight by the logit propensity that brings each arm's distribution of controls closest to the target's.
 
     Args:
         kernel: How distributions are compared. "indicator" suits up to five controls, and "projection" up
             to 2,000 rows.
+        match: For the ATT and ATC, bring the other arm close to the "target" arm; or, as the paper does, both arms
+            close to "everyone", which needs overlap everywhere.
         augment: Correct the weighted means by an outcome regression.
         top_up: With `augment` and many controls, rebalance those that the regression leaves out (the default).
     """
@@ -62,14 +66,19 @@ def ips(
     notes = check_room(design, arms)
     if kernel == "indicator" and design.p > 5:
         notes.append("Beyond five controls few rows lie above any other, so the indicator kernel tells little.")
-    everyone, projection = replace(arms, target=None), Projection(design.x, design.weights)
-    criterion = _Discrepancy(everyone, KERNELS[kernel](design.x, projection.shares))
-    fit = GaussNewton(projection.basis, criterion, coordinates(projection, likelihood_index(design, everyone)))
+    matched, projection = (
+        arms if match == "target" else replace(arms, target=None),
+        Projection(design.x, design.weights),
+    )
+    criterion = _Discrepancy(matched, KERNELS[kernel](design.x, projection.shares))
+    fit = GaussNewton(projection.basis, criterion, coordinates(projection, likelihood_index(design, matched)))
     minimise(fit, Penalty(np.zeros(projection.rank)), 1e-8)
 
-    sign = -1 if arms.target == 0 else 1  # one propensity serves every estimand
+    sign = -1 if arms.target == 0 and matched.target is None else 1  # the ATC's index is that of being untreated
     index = sign * fit.index
     effect = with_regression(design, arms, logit_weights(arms, index)[0], seed, top_up=top_up)
+    if matched.target is not None:
+        index = _with_level(design, arms, index)
     if not augment:
         influence = sign * criterion.influence(fit.index, projection.basis)
         leverage = even_leverage(design, projection.rank)
@@ -79,24 +88,31 @@ def ips(
     return with_diagnostics(effect.described(notes), design, arms)
 
 
+def _with_level(design: Design, arms: Arms, index: Array) -> Array:
+    """Scaled odds do not depend on the intercept, so take that at which they add up to the target arm's size."""
+    others = arms.arm != arms.target
+    return index + np.log(design.weights[~others].sum()) - logsumexp(index[others], b=design.weights[others])
+
+
 class _Discrepancy:
-    """Half the sum over arms of (w - s)'K(w - s), for the arm's weights w and everyone's shares s, less s'Ks.
+    """Half the sum over arms of (w - s)'K(w - s), for the arm's weights w and the target's shares s, less s'Ks.
 
     An arm's weights are zero outside it, so each step needs only the arms' own blocks of K.
     """
 
     def __init__(self, arms: Arms, kernel: Kernel) -> None:
         self._arms, self._kernel, self._shares = arms, kernel, arms.target_shares
-        self._rows = [np.flatnonzero(arms.arm == k) for k in (0, 1)]
+        self._rows = [np.flatnonzero(arms.arm == k) for k in arms.modelled]
+        rest = [np.flatnonzero(arms.arm != k) for k in arms.modelled]
         self._blocks = [kernel(rows, rows) for rows in self._rows]
         self._targets = [
             block(self._shares[rows]) + kernel(rows, others)(self._shares[others])
-            for block, rows, others in zip(self._blocks, self._rows, self._rows[::-1])
+            for block, rows, others in zip(self._blocks, self._rows, rest)
         ]
 
     def at(self, index: Array) -> tuple[float, Array]:
         weights, slope = logit_weights(self._arms, index)
-        value, derivative = 0.0, np.empty(len(index))
+        value, derivative = 0.0, np.zeros(len(index))
         for rows, block, target in zip(self._rows, self._blocks, self._targets):
             own = weights[rows]
             gap = block(own) - target
@@ -116,7 +132,7 @@ class _Discrepancy:
     def influence(self, index: Array, basis: Array) -> Array:
         """Of the coefficients."""
         weights, everyone, scores = logit_weights(self._arms, index)[0], np.arange(len(index)), np.zeros(basis.shape)
-        for k, (rows, jacobian) in enumerate(zip(self._rows, self._jacobians(index, basis))):
+        for k, rows, jacobian in zip(self._arms.modelled, self._rows, self._jacobians(index, basis)):
             excess = weights * (self._arms.arm == k) - self._shares
             scores += excess[:, None] * self._kernel(everyone, rows)(jacobian)
         return -len(index) * scores @ pinvh(self.curvature(index, basis), rtol=1e-12)

@@ -18,6 +18,9 @@ Kernel = Callable[[Array, Array], Product]
 MOST_PROJECTED = 2000
 _HELD = 50_000_000  # cells of a matrix that are kept; the rest are recomputed for each product
 _SLICE = 2**17  # cells computed at a time
+_PIVOTS = 100  # at a time, enough for matrix products to run at full speed
+_ROWS_PER_COLUMN = 7  # of a factor, so that giving up costs only a few products with the whole matrix
+_NEGLIGIBLE = 1e-6  # the mean error on a diagonal of ones
 
 
 def _sliced(entries: Callable[[Array], Array], rows: Array, width: int) -> Product:
@@ -36,11 +39,47 @@ def exponential(x: Array, shares: Array) -> Kernel:
     half, ones = -(u**2).sum(axis=1, keepdims=True) / 2, np.ones((len(x), 1))
     left, right = np.hstack([u, half, ones]), np.hstack([u, ones, half])
 
+    if len(x) ** 2 > _HELD and (factor := _low_rank(left, right)) is not None:
+        return lambda rows, columns: _through(factor, rows, columns)
+
     def block(rows: Array, columns: Array) -> Product:
         across = right[columns].T
         return _sliced(lambda part: np.exp(left[part] @ across), rows, len(columns))
 
     return block
+
+
+def _through(factor: Array, rows: Array, columns: Array) -> Product:
+    """Multiplication by a block of F F', with no copy of F."""
+
+    def product(right: Array) -> Array:
+        spread = np.zeros((len(factor), *right.shape[1:]))
+        spread[columns] = right
+        return (factor @ (factor.T @ spread))[rows]
+
+    return product
+
+
+def _low_rank(left: Array, right: Array) -> Array | None:
+    """F such that F F' is exp(left @ right.T), by pivoted Cholesky in blocks; None if it needs too many columns.
+
+    The kernel is so smooth that with few continuous controls some hundreds serve for any number of rows.
+    """
+    n, rank = len(left), 0
+    factor, rest = np.empty((n, min(_HELD // n, n // _ROWS_PER_COLUMN)), order="F"), np.ones(n)
+    while rest.mean() > _NEGLIGIBLE:
+        if rank + _PIVOTS > factor.shape[1]:
+            return None
+        # Evenly through the mass of the diagonal: the largest entries alone would be each other's neighbours.
+        mass = np.cumsum(rest)
+        tried = np.unique(np.searchsorted(mass, (np.arange(_PIVOTS) + 0.5) * mass[-1] / _PIVOTS))
+        columns = np.exp(left @ right[tried].T) - factor[:, :rank] @ factor[tried, :rank].T
+        values, vectors = np.linalg.eigh(columns[tried])
+        real = values > _NEGLIGIBLE / 100
+        new = columns @ (vectors[:, real] / np.sqrt(values[real]))
+        factor[:, rank : rank + new.shape[1]] = new
+        rank, rest = rank + new.shape[1], np.maximum(rest - (new**2).sum(axis=1), 0)
+    return factor[:, :rank]
 
 
 def indicator(x: Array, shares: Array) -> Kernel:

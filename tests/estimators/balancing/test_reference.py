@@ -36,7 +36,8 @@ READERS = {
 
 
 def run(case, **changes):
-    options = case["settings"] | ({"top_up": False} if case["method"] in ("arb", "hdcbps") else {}) | changes
+    papers = {"arb": {"top_up": False}, "hdcbps": {"top_up": False}, "ips": {"match": "everyone"}}
+    options = case["settings"] | papers.get(case["method"], {}) | changes
     return chd.fit(reference.formula(case), reference.data(case["data"]), case["method"], **options)
 
 
