@@ -126,7 +126,7 @@ class Call:
 
     def avoiding_holes(self, step: Callable[[Design, Trimming], T], design: Design, table: Table | None) -> T:
         """Take the step on the rows that `trim=` leaves."""
-        trimming = Trimming()
+        trimming, design = Trimming(), self.method.readable(design)
         if self.trim is None:
             return step(design, trimming)
         assert table is not None
@@ -145,9 +145,8 @@ class Call:
             )
         while True:
             try:
-                return step(
-                    build_design(self.request, table, trimming.rows) if len(trimming.rows) else design, trimming
-                )
+                left = build_design(self.request, table, trimming.rows) if len(trimming.rows) else design
+                return step(self.method.readable(left), trimming)
             except NoCounterparts as hole:
                 trimming = trimming.without(hole, design)
             except CausalError as error:

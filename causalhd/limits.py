@@ -50,10 +50,10 @@ def require_memory(size: float, what: str, remedy: str) -> None:
         )
 
 
+def require_dense(rows: int, columns: int, remedy: str = "Use fewer controls or rows.") -> None:
+    require_memory(8 * rows * columns, f"A dense design of {rows:,} rows and {columns:,} columns", remedy)
+
+
 def require_size(rows: int, columns: int) -> None:
     require_width(columns)
-    require_memory(
-        8 * rows * columns,
-        f"A design of {rows:,} rows and {columns:,} columns",
-        "Use fewer interactions or rows, or absorb= for a factor with many levels.",
-    )
+    require_dense(rows, columns, "Use fewer interactions or rows, or absorb= for a factor with many levels.")

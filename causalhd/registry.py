@@ -11,7 +11,7 @@ from typing import Any, Literal, TypeVar, Union, get_args, get_origin, get_type_
 import numpy as np
 
 from causalhd.design import Design
-from causalhd.errors import MISTYPED_OPTION, CausalError, as_a_switch, closest, listing, nearest
+from causalhd.errors import MISTYPED_OPTION, CausalError, TooLarge, as_a_switch, closest, listing, nearest
 from causalhd.inference import Estimate
 from causalhd.inference.final import inferred
 from causalhd.learners.prepared import prepared
@@ -43,7 +43,10 @@ KINDS = {
     "continuous": "a continuous treatment",
     "several": "several treatments",
 }
-FEATURES = ("cluster", "weights", "keep", "absorb", "propensity", "missing controls", "average slope", "extrapolation")
+FEATURES = (
+    *("cluster", "weights", "keep", "absorb", "propensity"),
+    *("missing controls", "average slope", "extrapolation", "sparse"),
+)
 SUPPLIED = ("estimand", "seed")  # `fit` passes these to the methods that name them
 _MOST_TRIED = 4  # methods, since each is fitted before it is offered
 _STANDBYS = ("auto", "lasso_aipw", "dml")  # the default, and for what it lacks or refuses, the two most general
@@ -175,6 +178,20 @@ class Method:
         plain: dict[str, object] = dict.fromkeys([*options, "published"])
         others = [plain | {"method": name} for name in _STANDBYS if name != self.name]
         return (*named, *([plain] if options else []), *others)
+
+    def readable(self, design: Design) -> Design:
+        """The design, made dense unless the method reads sparse ones."""
+        if "sparse" in self.supports:
+            return design
+        try:
+            return design.dense()
+        except TooLarge as error:
+            others = [method.name for method in REGISTRY.values() if "sparse" in method.supports]
+            raise TooLarge(
+                f"{self.name} needs every cell of the controls, which are mostly zeros. {error} "
+                f"These methods read only the other cells: {listing(others, 99)}.",
+                *_instead([name for name in _STANDBYS if name in others]),
+            ) from None
 
     def require_features(self, used: Iterable[str]) -> None:
         for feature in used:
@@ -347,7 +364,8 @@ def register(
         estimands: Those it can estimate.
         treatments: Of "binary", "categorical", "continuous" and "several".
         supports: Of "cluster", "weights", "keep", "absorb", "propensity", "missing controls", "average slope"
-            (a continuous treatment has an "ate") and "extrapolation" (arms need not overlap).
+            (a continuous treatment has an "ate"), "extrapolation" (arms need not overlap) and "sparse"
+            (`design.x` need not be an array; see `causalhd.matrices`).
         instrument: Whether its formula has a third part.
         unconfounded: It adjusts for the controls, so `fit` checks arm sizes and overlap.
         selects: It chooses among the controls. It then gets them with wild values winsorised and with what nearly

@@ -5,8 +5,8 @@ from dataclasses import dataclass, replace
 import numpy as np
 
 from causalhd.arrays import Array
-from causalhd.design import absorb
-from causalhd.design.columns import Moments, duplicates, rearrange, reproduces, standardise
+from causalhd.design import absorb, matrix_terms
+from causalhd.design.columns import Moments, code_rows, duplicates, reproduces, standardise
 from causalhd.design.design import ABSORBED, Absorbed, Controls, Design, Kind, Treatment
 from causalhd.design.known_propensity import contradiction, known_propensity
 from causalhd.design.order import column_order, mixture_of, row_order
@@ -19,6 +19,7 @@ from causalhd.formula.columns import rounded_or_levels
 from causalhd.formula.edits import dropping
 from causalhd.formula.matrix import Encoder
 from causalhd.formula.terms import term_name, term_text
+from causalhd.matrices import Matrix, passes
 from causalhd.reuse import once
 
 
@@ -28,7 +29,7 @@ class _RightSide:
 
     treatment: Treatment
     instrument: Treatment | None
-    x: Array
+    x: Matrix
     missing: Array | None
     kept: Array
     controls: Controls
@@ -57,7 +58,7 @@ def build_design(request: Request, table: Table, excluded: Array | None = None) 
     order = row_order(right.mixture, others, y, data.sampling.clusters)
     order = order[np.argsort(y[order], kind="stable")] if request.by_outcome else order
     # The outcome only orders rows whose controls are equal, so every outcome has the same x. It is moved in place.
-    x = once(("x", data.rows, frozenset(roles.controls)), lambda: rearrange(right.x, columns, order))
+    x = once(("x", data.rows, frozenset(roles.controls)), lambda: passes.rearranged(right.x, columns, order))
     names = tuple(right.controls.encoder.names[j] for j in columns)
     in_x = set() if data.fixed_effects else set(names)
     design = Design(
@@ -83,7 +84,8 @@ def build_design(request: Request, table: Table, excluded: Array | None = None) 
         ),
         per_row={option: values.iloc[order].reset_index(drop=True) for option, values in data.per_row.items()},
         sources=data.sources,
-        variables={name: rounded_or_levels(values[order]) for name, values in data.columns.items() if name not in in_x},
+        variables={name: rounded_or_levels(values[order]) for name, values in data.columns.items() if name not in in_x}
+        | (matrix_terms.reordered(data.matrices, order) if data.fixed_effects else {}),
         rows=data.rows[order],
         index=data.index,
         notes=(*notes, *right.notes),
@@ -100,7 +102,8 @@ def _right_side(request: Request, table: Table, data: Selection) -> _RightSide:
     instrument = code_treatment("instrument", roles.instruments, data.columns, n) if roles.instruments else None
 
     encoder = Encoder(roles.controls)
-    x = encoder.matrix(data.columns, n)
+    x = encoder.matrix(data.columns | data.matrices, n, sparse=not (data.incomplete or data.fixed_effects))
+    codes = np.zeros(x.shape[1], np.intp) if data.fixed_effects else code_rows(x)
     missing = _fill_with_means(x, weights) if data.incomplete else None
     moments = standardise(x, weights)
     if not np.isfinite(moments.scale).all():
@@ -141,8 +144,9 @@ def _right_side(request: Request, table: Table, data: Selection) -> _RightSide:
         moments.scale,
         moments.two_valued,
         of_factors,
-        long_tailed,
+        long_tailed & (codes == 0),
         np.zeros(len(kept), dtype=bool),
+        codes,
     )
     mixture = mixture_of(x, columns, moments)
     return _RightSide(treatment, instrument, x, missing, kept, controls, columns, mixture, propensity, absorbed, notes)
@@ -160,7 +164,9 @@ def _fill_with_means(x: Array, weights: Array) -> Array:
     return missing
 
 
-def _informative(x: Array, moments: Moments, kept: Array, encoder: Encoder, data: Selection, notes: list[str]) -> Array:
+def _informative(
+    x: Matrix, moments: Moments, kept: Array, encoder: Encoder, data: Selection, notes: list[str]
+) -> Array:
     """The columns that are neither constant nor a duplicate. Of duplicates, a kept one stays."""
     varying = np.flatnonzero(moments.scale > 0)
     original = duplicates(x, data.sampling.weights, varying[np.argsort(~kept[varying], kind="stable")])
@@ -177,7 +183,7 @@ def _informative(x: Array, moments: Moments, kept: Array, encoder: Encoder, data
     return np.setdiff1d(varying, list(original)) if original else varying
 
 
-def _without_controls(instrument: Treatment, x: Array, weights: Array, notes: list[str]) -> Treatment:
+def _without_controls(instrument: Treatment, x: Matrix, weights: Array, notes: list[str]) -> Treatment:
     """Stata and R list the controls among the instruments too."""
     if instrument.kind != "several":
         return instrument

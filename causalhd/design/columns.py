@@ -5,10 +5,13 @@ from dataclasses import dataclass
 import numpy as np
 
 from causalhd.arrays import Array
-from causalhd.compiled import kernel
+from causalhd.formula.matrix import MOSTLY_ZERO
+from causalhd.matrices import Matrix, passes
 
 _DUPLICATE = 1e-10  # 1 - r^2 below which one column reproduces another
 _SAME = 1e-8  # standard deviations; the most by which rounding sets two copies of a column apart
+_PROBES = 4  # columns that are a hundred times farther apart pass them all once in a hundred million times
+_RARE, _MANY_RARE = 0.05, 200  # a share of the rows, and more such columns than people write by hand
 
 
 @dataclass(frozen=True)
@@ -29,84 +32,53 @@ class Moments:
         return ((self.kurtosis > 4) | (self.kurtosis - self.skewness**2 < 1.6)) & ~self.two_valued & (self.scale > 0)
 
 
-@kernel
-def _standardise(columns: Array, weights: Array, moments: Array) -> None:
-    n = len(weights)
-    for j in range(len(columns)):
-        column = columns[j]
-        rough = residue = square = cube = fourth = 0.0
-        for i in range(n):
-            rough += weights[i] * column[i]
-        rough /= n
-        for i in range(n):
-            column[i] -= rough
-        for i in range(n):
-            residue += weights[i] * column[i]
-            square += weights[i] * column[i] * column[i]
-        residue /= n
-        variance = square / n - residue * residue
-        scale = 0.0 if variance <= (1e-14 * rough) * (1e-14 * rough) else np.sqrt(variance)
-        inverse = 1.0 / scale if scale > 0 else 0.0
-        for i in range(n):
-            z = (column[i] - residue) * inverse
-            column[i] = z
-            cube += weights[i] * z * z * z
-            fourth += weights[i] * z * z * z * z
-        moments[0, j], moments[1, j] = rough + residue, scale
-        moments[2, j], moments[3, j] = cube / n, fourth / n
-
-
-def standardise(x: Array, weights: Array) -> Moments:
+def standardise(x: Matrix, weights: Array) -> Moments:
     """Centre and then scale each column in place, under weights with mean 1."""
-    moments = np.empty((4, x.shape[1]))
-    _standardise(x.T, weights, moments)
-    return Moments(*moments)
+    return Moments(*passes.standardise(x, weights))
 
 
-def reproduces(x: Array, values: Array, weights: Array) -> Array:
+def code_rows(x: Matrix) -> Array:
+    """Before x is standardised: the rows that have each code, and 0 for other columns.
+
+    Codes are the mostly zero columns of a design with many rare ones, as claims, words and places give.
+
+    The rules that guard a few dozen dummies would there fire by chance, or take longer than the fit.
+    """
+    if x.shape[1] < _MANY_RARE:
+        return np.zeros(x.shape[1], dtype=np.intp)
+    rows = passes.nonzeros(x)
+    has_many = np.count_nonzero((rows > 0) & (rows <= _RARE * len(x))) >= _MANY_RARE
+    return rows * (has_many & (rows <= MOSTLY_ZERO * len(x)))
+
+
+def reproduces(x: Matrix, values: Array, weights: Array) -> Array:
     """Which standardised columns equal `values` but for units; for each row of `values`, if it has several."""
     centred = values - (values @ weights)[..., None] / len(weights)
     weighted = weights * centred
     return (weighted @ x) ** 2 > (1 - _DUPLICATE) * len(weights) * (weighted * centred).sum(axis=-1, keepdims=True)
 
 
-def duplicates(x: Array, weights: Array, candidates: Array) -> dict[int, int]:
+def duplicates(x: Matrix, weights: Array, candidates: Array) -> dict[int, int]:
     """Map each column that repeats an earlier candidate, but for units and sign, to that candidate.
 
-    Duplicates have the same fingerprint, so only neighbours in fingerprint order are compared.
+    Two columns differ in a random sum of their rows by about as much as they do in a typical row. So they are
+    compared by a few such sums, which also tell a date from its square where a correlation cannot.
     """
     if len(candidates) < 2:
         return {}
-    probes = np.random.default_rng(0).standard_normal((2, len(x))) * np.sqrt(weights / len(x))
-    first, second = (np.abs(probe @ x)[candidates] for probe in probes)
-    close = 5 * np.sqrt(_DUPLICATE)
-    order = np.argsort(first, kind="stable")
-    ends = np.searchsorted(first[order], first[order] + close, side="right")
-    original: dict[int, int] = {}
-    for start in np.flatnonzero(ends > np.arange(len(order)) + 1):
-        if candidates[order[start]] in original:
-            continue
-        near = order[start : ends[start]]
-        near = candidates[np.sort(near[np.abs(second[near] - second[near[0]]) < close])]
-        if len(near) > 1:
-            first_column = x[:, candidates[order[start]]]
-            alike = near[reproduces(x[:, near], first_column, weights)]
-            # A date and its square are closer than a correlation can show, and yet differ.
-            gaps = (np.abs(x[:, j] - np.sign(x[:, j] @ first_column) * first_column).max() for j in alike)
-            same = [j for j, gap in zip(alike.tolist(), gaps) if gap < _SAME]
-            original.update({j: same[0] for j in same[1:]})
-    return original
+    rng, root = np.random.default_rng(0), np.sqrt(weights / len(x))
 
+    def fingerprints(columns: Array) -> Array:
+        return np.abs(passes.dots(x, columns, rng.uniform(-2, 2, len(x)) * root))
 
-def rearrange(x: Array, columns: Array, rows: Array) -> Array:
-    """`x[rows][:, columns]` in the memory of `x`, which holds a design too large to copy."""
-    holds = np.arange(x.shape[1]).tolist()  # which original column each slot holds
-    slot_of = list(holds)
-    for slot, column in enumerate(columns.tolist()):
-        source = slot_of[column]
-        moved = x[:, source].take(rows)
-        if source != slot:
-            x[:, source] = x[:, slot]
-            holds[source], slot_of[holds[slot]] = holds[slot], source
-        x[:, slot] = moved
-    return x[:, : len(columns)]
+    groups = np.zeros(len(candidates), dtype=np.intp)  # columns that have agreed so far
+    for _ in range(_PROBES):
+        prints = fingerprints(candidates)
+        order = np.lexsort((prints, groups))
+        groups[order] = np.append(0, (np.diff(prints[order]) > _SAME) | (np.diff(groups[order]) > 0)).cumsum()
+        shared = np.bincount(groups)[groups] > 1
+        if not shared.any():
+            return {}
+        candidates, groups = candidates[shared], groups[shared]
+    first: dict[int, int] = {}
+    return {j: first[g] for j, g in zip(candidates.tolist(), groups.tolist()) if first.setdefault(g, j) != j}

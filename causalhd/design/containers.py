@@ -12,6 +12,7 @@ from causalhd.errors import CausalError
 def as_series(values: Any, name: str, declared_order: bool = False) -> pd.Series:
     """`declared_order` says that an Arrow dictionary was made from categories, and not in order of appearance."""
     if isinstance(values, pd.Series):
+        _refuse_unstored_gaps(values, name)
         return _from_pandas(values)
     if hasattr(values, "to_arrow"):
         return _from_polars(values)
@@ -42,6 +43,18 @@ def _from_pandas(series: pd.Series) -> pd.Series:
     if isinstance(dtype, pd.ArrowDtype) and hasattr(dtype.pyarrow_dtype, "index_type"):
         return _from_arrow(series.array.__arrow_array__(), False).set_axis(series.index).rename(series.name)
     return series
+
+
+def _refuse_unstored_gaps(series: pd.Series, name: str) -> None:
+    """Some versions of pandas mark the zeros of a sparse matrix as missing when they make a frame of it."""
+    if not (isinstance(series.dtype, pd.SparseDtype) and pd.isna(series.dtype.fill_value)):
+        return
+    stored = series.array.sp_values
+    if stored.dtype.kind == "f" and len(stored) < len(series) / 2 and stored.all():
+        raise CausalError(
+            f"The sparse column {name!r} marks the cells that it does not store as missing, and holds no zero. "
+            "If they are zeros, pass data.fillna(0); if they are missing, make the column dense."
+        )
 
 
 def _from_polars(values: Any) -> pd.Series:

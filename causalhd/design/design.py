@@ -16,6 +16,7 @@ from causalhd.errors import CausalError
 from causalhd.formula.factors import Column
 from causalhd.formula.matrix import Encoder
 from causalhd.formula.terms import require_columns, term_name, variables_of
+from causalhd.matrices import Matrix, passes
 
 T = TypeVar("T")
 ABSORBED = 1e-7  # what fixed effects must leave of a column's standard deviation
@@ -51,6 +52,7 @@ class Controls:
     of_factors: Array  # the column indicates a level of a factor, or of several crossed
     long_tailed: Array  # its moments leave room for wild values
     derived: Array  # it was made from the column at the same position, and is not in the formula
+    code_rows: Array  # where it is not 0, if it is mostly zeros in a design with many rare columns; else 0
 
     def at(self, columns: Array) -> "Controls":
         return Controls(self.encoder, *(getattr(self, part.name)[columns] for part in fields(self)[1:]))
@@ -64,6 +66,10 @@ class Controls:
     def levels(self) -> Array:
         """Whether each column is a level of a factor or a 0/1 control, and no product."""
         return self.two_valued & self._of_one_factor
+
+    @property
+    def codes(self) -> Array:
+        return self.code_rows > 0
 
     @property
     def groups(self) -> Array:
@@ -87,7 +93,8 @@ class Controls:
         table = Table(data)
         variables = variables_of(self.encoder.terms) or list(table.names[:1])
         require_columns(variables, table.names)
-        columns = {name: table.column(name) for name in variables}
+        compact = set(table.matrix_names(self.encoder.terms))
+        columns = {name: table.matrix(name) if name in compact else table.column(name) for name in variables}
         assert table.index is not None
         x = self.encoder.matrix(columns, len(table.index))[:, self.positions]
         for j in np.flatnonzero(np.isinf(x).any(axis=0)):
@@ -134,7 +141,7 @@ class Design:
     y: Array
     treatment: Treatment
     instrument: Treatment | None
-    x: Array  # n x p, column-major, each column with weighted mean 0 and standard deviation 1
+    x: Matrix  # n x p, column-major or sparse, each column with weighted mean 0 and standard deviation 1
     names: tuple[str, ...]  # of the columns of x
     kept: Array  # the columns that are never penalised or dropped
     missing: Array | None  # where x holds 0 for a missing value; only for methods that accept those
@@ -210,12 +217,18 @@ class Design:
         design._shared.update({key: value for key, value in self._shared.items() if key != "prepared"})
         return design
 
+    def dense(self) -> "Design":
+        """With x as an array, and codes as controls like any other."""
+        if not (passes.is_sparse(self.x) or self.controls.code_rows.any()):
+            return self
+        return replace(self, x=np.asarray(self.x), controls=replace(self.controls, code_rows=np.zeros(self.p, np.intp)))
+
     def without(self, dropped: Array) -> "Design":
         """The same rows, less the controls where `dropped` is true."""
         left = np.flatnonzero(~dropped)
         return replace(
             self,
-            x=np.asfortranarray(self.x[:, left]),
+            x=passes.assembled(self.x, left),
             names=tuple(self.names[j] for j in left),
             kept=self.kept[left],
             missing=None if self.missing is None else self.missing[:, left],
@@ -230,18 +243,19 @@ class Design:
         With `kept`, what comes from a kept column is kept too.
         """
         source = np.array([*range(self.p), *(j for j, _, _ in added)], dtype=np.intp)
-        x, controls = np.empty((self.n, len(source)), order="F"), self.controls.at(source)
-        x[:, : self.p], is_new = self.x, np.arange(len(source)) >= self.p
-        for j, values in [*changed.items(), *enumerate((values for _, _, values in added), self.p)]:
-            x[:, j] = values
-            moments = standardise(x[:, j : j + 1], self.weights)
+        controls, picked, is_new = self.controls.at(source), np.arange(len(source)), np.arange(len(source)) >= self.p
+        made = np.empty((self.n, len(changed) + len(added)), order="F")
+        for k, (j, values) in enumerate([*changed.items(), *enumerate((values for _, _, values in added), self.p)]):
+            made[:, k], picked[j] = values, self.p + k
+            moments = standardise(made[:, k : k + 1], self.weights)
             centre, scale = (0.0, 1.0) if is_new[j] else (controls.centre[j], controls.scale[j])
             controls.centre[j], controls.scale[j] = centre + scale * moments.centre[0], scale * moments.scale[0]
             controls.two_valued[j], controls.derived[j] = moments.two_valued[0], is_new[j]
             controls.of_factors[j] = controls.long_tailed[j] = False
+            controls.code_rows[j] = 0
         return replace(
             self,
-            x=x,
+            x=passes.assembled(self.x, picked, made),
             names=(*self.names, *(name for _, name, _ in added)),
             kept=self.kept[source] & (kept | ~is_new),
             missing=None if self.missing is None else self.missing[:, source] & ~is_new,

@@ -10,6 +10,7 @@ import pandas as pd
 
 from causalhd.arrays import Array
 from causalhd.design.columns import Moments
+from causalhd.matrices import Matrix, passes
 
 
 def column_order(columns: Array, moments: Moments, names: Sequence[str]) -> Array:
@@ -18,13 +19,10 @@ def column_order(columns: Array, moments: Moments, names: Sequence[str]) -> Arra
     return columns[np.lexsort((np.array(names, dtype=object)[columns].astype(str), shape))]
 
 
-def mixture_of(x: Array, columns: Array, moments: Moments) -> Array:
+def mixture_of(x: Matrix, columns: Array, moments: Moments) -> Array:
     """One mixture of the controls, which stands for them all. Its coefficients ignore each column's sign."""
-    rng, mixture = np.random.default_rng(0), np.zeros(len(x))
     signs = np.where(moments.skewness[columns] > -1e-6, 1, -1)
-    for j, coefficient in zip(columns.tolist(), signs * rng.uniform(1, 2, len(columns))):
-        mixture += coefficient * x[:, j]  # a matrix product would round equal rows differently
-    return mixture
+    return passes.combine(x, columns, signs * np.random.default_rng(0).uniform(1, 2, len(columns)))
 
 
 def row_order(mixture: Array, others: Sequence[Array], y: Array, clusters: Array | None) -> Array:

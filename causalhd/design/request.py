@@ -9,7 +9,7 @@ import numpy as np
 import pandas as pd
 
 from causalhd.arrays import Array
-from causalhd.design import text
+from causalhd.design import matrix_terms, text
 from causalhd.design.absorb import Slope, without_singletons
 from causalhd.design.absorbed_terms import AbsorbedTerms
 from causalhd.design.cohort_column import cohort_notes, treated_by_cohort
@@ -18,7 +18,7 @@ from causalhd.design.rows import arms_after_drops, complete_rows, gaps_in, gaps_
 from causalhd.design.sampling import Sampling, Scheme
 from causalhd.design.table import Table, as_column, with_gaps_marked
 from causalhd.errors import CausalError, Edit, closest, counted, listing
-from causalhd.formula.columns import Column, origin_of
+from causalhd.formula.columns import Column, Control, origin_of
 from causalhd.formula.edits import dropping, written
 from causalhd.formula.spelling import split
 from causalhd.formula.terms import MISTYPED, Roles, parse, require_columns, term_text, variables_of, without_columns
@@ -70,6 +70,7 @@ class Selection:
 
     roles: Roles
     columns: dict[str, Column]
+    matrices: dict[str, Control]  # the controls that are matrices or sparse columns
     sampling: Sampling
     chances: dict[str, Column]  # of assignment, if they are known
     fixed_effects: list[Array]
@@ -92,11 +93,14 @@ def select(request: Request, table: Table, excluded: Array | None = None) -> Sel
     reserved += tuple(name for name in filter(_SAVED_INDEX.fullmatch, table.names) if table.is_empty(name))
     roles = parse(request.formula, texts.get("keep"), table.names, reserved, request.causal)
     essential = variables_of([roles.outcome, *roles.treatments, *roles.instruments])
-    require_size(len(table.raw(essential[0])), len(roles.controls))
+    compact = set(table.matrix_names(roles.controls)).difference(essential)
+    # A term with a sparse factor has no more entries than that.
+    require_size(len(table.raw(essential[0])), sum(compact.isdisjoint(f.name for f in term) for term in roles.controls))
     assert table.index is not None
     by_cohort = treated_by_cohort(roles.treatments, request.per_row, table)
     names = essential + variables_of(roles.controls)
-    columns = {name: by_cohort[name] if name in by_cohort else table.column(name) for name in names}
+    columns = {k: by_cohort[k] if k in by_cohort else table.column(k) for k in names if k not in compact}
+    matrices = {name: table.matrix(name) for name in names if name in compact}
 
     chances = named_chances(request.propensity)
     numbers = {k: as_column(table.raw(sources[k]), sources[k]) for k in ("weights", *chances) if k in sources}
@@ -107,7 +111,9 @@ def select(request: Request, table: Table, excluded: Array | None = None) -> Sel
     factors = [factor for term in needed for factor in term] + ([] if request.incomplete_controls else controls)
     read = absorbed.columns | columns
     required = dict.fromkeys(name for factor in factors for name in factor.required)
-    gaps = gaps_in({name: read[name] for name in required})
+    in_matrices = matrix_terms.gaps_of(matrices, len(table.index))
+    gaps = gaps_in({name: read[name] for name in required if name in read})
+    gaps |= {name: gap for name, gap in in_matrices.items() if name in required}
     gaps |= gaps_in(labels | {sources[role]: values for role, values in numbers.items()})
     gaps |= {sources.get(option, option): values.isna().to_numpy() for option, values in per_row.items()}
 
@@ -145,9 +151,10 @@ def select(request: Request, table: Table, excluded: Array | None = None) -> Sel
             notes.append(f"Dropped {counted(alone, 'row')} {why}.")
 
     rows = np.flatnonzero(used)
-    tolerated = gaps_in({name: columns[name] for name in columns if name not in required})
-    missing_counts = {name: int(gap.sum()) for name, gap in (gaps | tolerated).items() if name in columns}
+    tolerated = gaps_in({name: columns[name] for name in columns if name not in required}) | in_matrices
+    missing_counts = {name: int(gap.sum()) for name, gap in (gaps | tolerated).items() if name in names}
     if not used.all():
+        matrices = matrix_terms.on_rows(matrices, used)
         columns = {name: values[rows] for name, values in columns.items()}
     for name, values in labels.items():
         text.refuse_two_spellings(name, values[rows])
@@ -160,6 +167,7 @@ def select(request: Request, table: Table, excluded: Array | None = None) -> Sel
         roles=roles,
         missing_counts=missing_counts,
         columns=columns,
+        matrices=matrices,
         sampling=sampling,
         chances={k: numbers[k][rows] if k in numbers else np.full(len(rows), float(v)) for k, v in chances.items()},
         fixed_effects=factor_codes or ([np.zeros(len(rows), dtype=np.intp)] if effects.slopes else []),
@@ -169,7 +177,7 @@ def select(request: Request, table: Table, excluded: Array | None = None) -> Sel
         rows=rows,
         index=table.index,
         incomplete=request.incomplete_controls
-        and (bool(gaps_in(columns)) or any(factor.has_own_gaps for factor in controls)),
+        and (bool(gaps_in(columns) or in_matrices) or any(factor.has_own_gaps for factor in controls)),
         notes=notes + effects.notes + _check_controls(roles, columns, table) + _note_missing_bar(request, roles),
     )
 
@@ -234,7 +242,7 @@ def _per_row(table: Table, option: str, value: Any) -> pd.Series:
 
 def _check_controls(roles: Roles, columns: Mapping[str, Column], table: Table) -> list[str]:
     """Refuse controls that are not what they seem; note those that merely might not be."""
-    for name in filter(_SAVED_INDEX.fullmatch, roles.swept):
+    for name in filter(_SAVED_INDEX.fullmatch, roles.swept & columns.keys()):
         if pd.Index(columns[name]).is_unique:
             raise CausalError(
                 f"'.' takes in the column {name!r}, which looks like a saved row index. Drop it from the "
@@ -243,7 +251,7 @@ def _check_controls(roles: Roles, columns: Mapping[str, Column], table: Table) -
             )
     bare = {factor.name for term in roles.controls for factor in term if not factor.code}
     notes = []
-    for name in variables_of(roles.controls):
+    for name in filter(columns.__contains__, variables_of(roles.controls)):
         if not isinstance(values := columns[name], pd.Categorical):
             if name in bare and (origin := origin_of(values)):
                 notes.append(f"{name} is measured from {origin}, to keep its last digits. For codes write C({name}).")

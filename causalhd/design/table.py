@@ -1,21 +1,22 @@
 """Any supported container, read column by column into float64 or categories. It is never written to."""
 
 from collections import Counter
-from collections.abc import Mapping
+from collections.abc import Iterable, Mapping
 from copy import copy
-from functools import reduce
+from functools import cached_property, reduce
 from typing import Any
 
 import numpy as np
 import pandas as pd
 from pandas.api.types import infer_dtype
 
+from causalhd.design import matrix_terms
 from causalhd.design.containers import as_series
 from causalhd.design.text import missing_ids, printed_gaps
 from causalhd.errors import CausalError
-from causalhd.formula.columns import LONGEST_FLOAT, Column, as_numbers, level_name, rounded_or_levels
+from causalhd.formula.columns import LONGEST_FLOAT, Column, Control, as_numbers, level_name, rounded_or_levels
 from causalhd.formula.edits import dropping, written
-from causalhd.formula.terms import require_columns
+from causalhd.formula.terms import Term, require_columns, variables_of
 from causalhd.reuse import reused
 
 _NUMBERS = {"floating", "integer", "mixed-integer-float", "decimal", "boolean", "empty"}
@@ -83,7 +84,11 @@ class Table:
             require_columns([name], self.names)
         if name in self._repeated:
             raise CausalError(f"The data have more than one column named {name!r}. Rename or drop one.")
-        values = self._data[self._labels[name]]
+        if matrix_terms.is_matrix_like(values := self._data[self._labels[name]]):
+            raise CausalError(
+                f"{name!r} is a matrix, which can be only a control, alone or in a product such as {name}:age. "
+                "Transform it first, or give one of its columns as a one-dimensional array."
+            )
         if self._positions_agree:
             return self.aligned(values, name)
         if not isinstance(values, pd.Series):
@@ -98,11 +103,44 @@ class Table:
     def aligned(self, values: Any, name: str) -> pd.Series:
         """One value for each row, by position."""
         series = as_series(values, name, name in self._categories)
-        if self.index is None:
-            self.index = pd.RangeIndex(len(series))
-        if len(series) != len(self.index):
-            raise CausalError(f"{name!r} has {len(series):,} values, and the data have {len(self.index):,} rows.")
+        self._require_length(len(series), name)
         return series
+
+    def _require_length(self, length: int, name: str) -> None:
+        if self.index is None:
+            self.index = pd.RangeIndex(length)
+        if length != len(self.index):
+            raise CausalError(f"{name!r} has {length:,} values, and the data have {len(self.index):,} rows.")
+
+    @cached_property
+    def _compact(self) -> set[str]:
+        """The matrices and sparse columns."""
+        if not self._positions_agree or not isinstance(self._data, pd.DataFrame | Mapping):
+            return set()
+        if isinstance(self._data, pd.DataFrame):
+            found = map(matrix_terms.holds_zeros, self._data.dtypes.tolist())
+        else:
+            found = (
+                matrix_terms.is_matrix_like(values) or matrix_terms.holds_zeros(getattr(values, "dtype", None))
+                for values in self._data.values()
+            )
+        return {name for name, is_compact in zip(self.names, found) if is_compact} - self._repeated
+
+    def matrix_names(self, terms: Iterable[Term]) -> list[str]:
+        """The variables of these controls that are matrices or sparse columns, and that no expression reads."""
+        if not (compact := self._compact - self._replaced.keys()):
+            return []
+        computed = {name for term in terms for factor in term if factor.code for name in factor.variables}
+        return [name for name in variables_of(terms) if name in compact and name not in computed]
+
+    @reused
+    def matrix(self, name: str) -> Control:
+        """One of `matrix_names`."""
+        values = self._data[self._labels[name]]
+        self._require_length(values.shape[0], name)
+        if values.ndim == 2:
+            return matrix_terms.as_matrix(values, name)
+        return matrix_terms.as_entries(getattr(values, "array", values))
 
     def is_empty(self, name: str) -> bool:
         return name not in self._repeated and bool(self.raw(name).isna().all())

@@ -6,11 +6,19 @@ import numpy as np
 import pandas as pd
 
 from causalhd.arrays import Array
+from causalhd.matrices.entries import Entries
 
 # float64 with NaN for missing, or levels. Integers too long for a float stay Python's own, in an object array.
 Column: TypeAlias = Array | pd.Categorical
 
+# A control may also be a sparse column, or a matrix: sparse, or an array with two dimensions.
+Control: TypeAlias = Column | Entries
+
 LONGEST_FLOAT = 2**53  # beyond it, neighbouring integers share one float
+
+
+def is_matrix(values: Control) -> bool:
+    return isinstance(values, Entries) or values.ndim == 2
 
 
 def is_long(values: Column) -> bool:

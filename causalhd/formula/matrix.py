@@ -2,20 +2,25 @@
 
 import itertools
 import math
-from collections.abc import Iterator, Mapping, Sequence
-from typing import Any, TypeAlias
+from collections.abc import Mapping, Sequence
+from typing import Any
 
 import numpy as np
 import pandas as pd
 
 from causalhd.arrays import Array
 from causalhd.errors import CausalError
-from causalhd.formula.columns import Column, is_long, level_name
-from causalhd.formula.factors import Factor, Value, evaluate
-from causalhd.formula.terms import Term
-from causalhd.limits import require_size
+from causalhd.formula import cells
+from causalhd.formula.columns import Control, is_long, is_matrix, level_name
+from causalhd.formula.factors import Factor, Value, evaluate, missing_rows
+from causalhd.formula.terms import Term, term_name
+from causalhd.limits import require_memory, require_size, require_width
+from causalhd.matrices import Blocks, Matrix
+from causalhd.matrices.entries import BYTES, Entries
 
-Values: TypeAlias = dict[Factor, Value]
+MOSTLY_ZERO = 0.25  # the share of rows up to which a column is quicker to read by its non-zero entries
+_FEW_COLUMNS, _FEW_CELLS = 50, 2**22  # below either, a dense design is small and its passes are quick
+_NAME_BYTES = 300  # of what is kept about each column
 
 
 class Encoder:
@@ -28,33 +33,42 @@ class Encoder:
         self.levels: dict[Factor, pd.Index] = {}
         self._states: dict[Factor, dict[str, Any]] = {}
 
-    def matrix(self, columns: Mapping[str, Column], rows: int) -> Array:
-        """A new float64 matrix in column-major order, with NaN where a value is missing."""
-        factors = dict.fromkeys(itertools.chain(*self.terms))
-        values: Values = {factor: self.evaluate(factor, columns) for factor in factors}
-        labels = {
-            factor: [f"{factor.name}[{level_name(level)}]" for level in value.categories]
-            if isinstance(value, pd.Categorical)
-            else list(value)
-            for factor, value in values.items()
-        }
-        widths = [math.prod(len(labels[factor]) for factor in term) for term in self.terms]
-        require_size(rows, sum(widths))
-        if not self.names:
-            self.term_of = np.repeat(np.arange(len(widths)), widths).tolist()
-            self.names = [
-                ":".join(parts)
-                for term in self.terms
-                for parts in itertools.product(*(labels[factor] for factor in term))
-            ]
-        matrix = np.empty((rows, sum(widths)), order="F")
-        with np.errstate(over="ignore"):  # the design refuses what is not finite, by name
-            products = (column for term in self.terms for column in _products(term, values))
-            for j, column in enumerate(products):
-                matrix[:, j] = column
-        return matrix
+    def matrix(self, columns: Mapping[str, Control], rows: int, *, sparse: bool = False) -> Matrix:
+        """A new float64 matrix in column-major order, with NaN where a value is missing.
 
-    def evaluate(self, factor: Factor, columns: Mapping[str, Column]) -> Value:
+        With `sparse`, a large one whose columns are mostly zeros comes as `Blocks`, however the data held them.
+        """
+        values = {factor: self._value(factor, columns) for factor in dict.fromkeys(itertools.chain(*self.terms))}
+        counts = {factor: cells.width_of(value) for factor, value in values.items()}
+        widths = [math.prod(counts[factor] for factor in term) for term in self.terms]
+        # A matrix is as wide as the user made it. Only what the formula multiplies out can be a mistake.
+        require_width(sum(w for w, term in zip(widths, self.terms) if len(term) > 1 or term[0] in self.levels))
+        require_memory(_NAME_BYTES * sum(widths), f"The names of {sum(widths):,} columns", "Leave out the empty ones.")
+        self._name({factor: _labels(factor, value) for factor, value in values.items()}, widths)
+        with np.errstate(over="ignore", invalid="ignore"):  # the design refuses what is not finite, by name
+            if sparse and sum(widths) >= _FEW_COLUMNS and rows * sum(widths) >= _FEW_CELLS:
+                compressed = {factor: _compressed(value, rows) for factor, value in values.items()}
+                if (
+                    blocks := _blocks([[compressed[f] for f in term] for term in self.terms], widths, rows)
+                ) is not None:
+                    return blocks
+            return _array([[values[factor] for factor in term] for term in self.terms], widths, rows)
+
+    def _name(self, labels: Mapping[Factor, list[str]], widths: list[int]) -> None:
+        term_of = np.repeat(np.arange(len(widths)), widths).tolist()
+        if not self.names:
+            self.term_of = term_of
+            self.names = [":".join(parts) for term in self.terms for parts in itertools.product(*map(labels.get, term))]
+        elif term_of != self.term_of:
+            k, fitted = next((k, w) for k, w in enumerate(np.bincount(self.term_of)) if w != widths[k])
+            raise CausalError(f"{term_name(self.terms[k])!r} had {fitted:,} columns in the fit, and has {widths[k]:,}.")
+
+    def _value(self, factor: Factor, columns: Mapping[str, Control]) -> Value | Entries:
+        if factor.code or not is_matrix(given := columns[factor.name]):
+            return self.evaluate(factor, columns)
+        return given if isinstance(given, Entries) else dict(zip(_numbered(factor, given.shape[1]), given.T))
+
+    def evaluate(self, factor: Factor, columns: Mapping[str, Control]) -> Value:
         """The factor's values, with the levels that it had at first."""
         if factor.code or is_long(columns[factor.name]):
             self._states.setdefault(factor, {})
@@ -74,18 +88,69 @@ class Encoder:
         return value.set_categories(levels)
 
 
-def _columns(value: Value) -> Iterator[Array]:
-    if not isinstance(value, pd.Categorical):
-        return iter(value.values())
-    unknown = np.where(value.codes < 0, np.nan, 0.0)
-    return (unknown + (value.codes == code) for code in range(len(value.categories)))
+def _numbered(factor: Factor, count: int) -> list[str]:
+    return [f"{factor.name}[{j}]" for j in range(count)]
 
 
-def _products(term: Term, values: Values) -> Iterator[Array]:
-    """One column at a time, so that a factor's indicators are never held twice."""
-    first, *rest = term
-    for column in _columns(values[first]):
-        if rest:
-            yield from (column * other for other in _products(tuple(rest), values))
+def _labels(factor: Factor, value: Value | Entries) -> list[str]:
+    if isinstance(value, pd.Categorical):
+        return [f"{factor.name}[{level_name(level)}]" for level in value.categories]
+    if isinstance(value, Entries):
+        return [factor.name] if value.is_vector else _numbered(factor, value.width)
+    return list(value)
+
+
+def _array(terms: list[cells.Values], widths: list[int], rows: int) -> Array:
+    require_size(rows, sum(widths))
+    matrix = np.empty((rows, sum(widths)), order="F")
+    for values, width, end in zip(terms, widths, itertools.accumulate(widths)):
+        if cells.is_dense(values):
+            for j, column in enumerate(cells.dense_columns(values), end - width):
+                matrix[:, j] = column
         else:
-            yield column
+            cells.write_cells(values, matrix[:, end - width : end])
+    return matrix
+
+
+def _compressed(value: Value | Entries, rows: int) -> Value | Entries:
+    """Numbers that are mostly zeros, as entries."""
+    if not isinstance(value, dict):
+        return value
+    # The first rows settle it for most dense columns. One that they misjudge is stored densely, which does no harm.
+    if all(column[:64].all() for column in value.values()):
+        return value
+    nonzeros = sum(np.count_nonzero(column != 0) for column in value.values())
+    return Entries.of_dense(value.values()) if nonzeros <= MOSTLY_ZERO * rows * len(value) else value
+
+
+def _blocks(terms: list[cells.Values], widths: list[int], rows: int) -> Blocks | None:
+    """None if too few of the columns are sparse for it to pay."""
+    is_dense = np.array([cells.is_dense(values) for values in terms])
+    by_entries, in_dense_term = [terms[k] for k in np.flatnonzero(~is_dense)], is_dense.repeat(widths)
+    if not _pays(~in_dense_term) or any(_has_gaps(values) for values in by_entries):
+        return None
+    count = sum(cells.most_cells(values, rows) for values in by_entries)
+    size, remedy = BYTES * count + 8 * rows * in_dense_term.sum(), "Use fewer interactions or rows."
+    require_memory(size, f"A design with {count:,} sparse entries and {in_dense_term.sum():,} dense columns", remedy)
+    entries = Entries.joined([cells.entries_of(values, rows) for values in by_entries])
+    common, is_sparse = entries.counts > MOSTLY_ZERO * rows, ~in_dense_term
+    is_sparse[~in_dense_term] = ~common
+    if not _pays(is_sparse):
+        return None
+    held = (column for k in np.flatnonzero(is_dense) for column in cells.dense_columns(terms[k]))
+    dense = np.empty((rows, np.count_nonzero(~is_sparse)), order="F")
+    for j, column in enumerate(itertools.chain(held, map(entries.column, np.flatnonzero(common)))):
+        dense[:, j] = column
+    slots, first = np.empty(len(is_sparse), np.intp), np.count_nonzero(in_dense_term)
+    slots[in_dense_term] = np.arange(first)
+    slots[~in_dense_term] = np.where(common, first + common.cumsum() - 1, dense.shape[1] + np.arange(len(common)))
+    return Blocks.of(dense, entries, slots)
+
+
+def _pays(is_sparse: Array) -> bool:
+    return np.count_nonzero(is_sparse) >= max(_FEW_COLUMNS, len(is_sparse) / 2)
+
+
+def _has_gaps(values: cells.Values) -> bool:
+    """A missing factor makes every column of its term missing, which entries cannot show."""
+    return any(missing_rows(value).any() for value in values if not isinstance(value, Entries))

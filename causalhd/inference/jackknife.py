@@ -6,7 +6,7 @@ These serve the covariances that follow a paper or a peer to the digit. Scores g
 import numpy as np
 
 from causalhd.arrays import Array
-from causalhd.solvers import passes
+from causalhd.matrices import passes
 from causalhd.solvers.projection import Projection
 
 MOST_LEVERAGE = 0.99  # a row with more is fitted by itself alone, and its residual is rounding

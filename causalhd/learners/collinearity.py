@@ -7,8 +7,8 @@ import numpy as np
 from scipy.linalg import cholesky, solve_triangular
 
 from causalhd.arrays import Array
+from causalhd.matrices import passes
 from causalhd.reuse import reused
-from causalhd.solvers import passes
 from causalhd.solvers.sample import Sample
 
 NEARLY = 0.05  # of its variance; a control with more of its own shows the lasso a quarter of its signal
@@ -31,7 +31,7 @@ def own_parts(sample: Sample, among: Array) -> dict[int, Array]:
 
 def _given_all_earlier(sample: Sample, among: Array) -> dict[int, Array]:
     """Gram and Schmidt's residuals, read off Cholesky's factor."""
-    covariance = sample.covariances(among)[:, among] + _LIFT * np.eye(len(among))
+    covariance = sample.covariances_among(among) + _LIFT * np.eye(len(among))
     factor = cholesky(covariance, lower=True, overwrite_a=True, check_finite=False)
     parts: dict[int, Array] = {}
     for k in np.flatnonzero(factor.diagonal() ** 2 < NEARLY):

@@ -9,11 +9,11 @@ from scipy.special import chdtri
 from causalhd.arrays import Array
 from causalhd.learners.lasso import lasso_penalty
 from causalhd.learners.plug_in import PlugIn
-from causalhd.learners.refit import projection_on
+from causalhd.learners.refit import conditioned, projection_on
 from causalhd.solvers.by_arm import ArmLeastSquares, Multinomial
 from causalhd.solvers.engine import minimise
 from causalhd.solvers.newton import Unbounded
-from causalhd.solvers.penalty import Penalty, lengths
+from causalhd.solvers.penalty import lengths
 from causalhd.solvers.sample import Sample
 
 _TOLERANCE = 1e-8
@@ -30,9 +30,9 @@ def multinomial_logit(sample: Sample, arm: Array, columns: Array, ridge: float =
 
     `ridge` is on the summed loss.
     """
-    x = sample.x[:, columns] if ridge else projection_on(sample, columns).basis[:, 1:]
-    problem = Multinomial(Sample(x, sample.shares), arm)
-    minimise(problem, Penalty(np.zeros(x.shape[1]), ridge / sample.n))
+    fitted, penalty = conditioned(sample, columns, projection_on(sample, columns), ridge)
+    problem = Multinomial(fitted, arm)
+    minimise(problem, penalty)
     return problem.probability.T
 
 

@@ -5,12 +5,13 @@ import numpy as np
 from causalhd.arrays import Array
 from causalhd.errors import ConvergenceError
 from causalhd.learners.lasso import lasso_penalty
-from causalhd.solvers import passes
+from causalhd.matrices import passes
 from causalhd.solvers.engine import minimise
 from causalhd.solvers.quadratic import Quadratic
 from causalhd.solvers.sample import Sample
 
 STEP, STEPS, VARIANCE_PRICE = 0.9, 30, 1.25
+_RELAXED = 1000  # columns; with far more rows the variance never rises, and every column would enter
 _ROUNDS = 2000
 
 
@@ -65,7 +66,7 @@ class Nodewise:
         ceiling, moment, level = VARIANCE_PRICE * self.variance, self.moment, self.level
         for _ in range(0 if self.reproduced else STEPS):
             self.solve(STEP * level, 1e-8)
-            if self.variance * moment**2 > ceiling * self.moment**2 or len(self.active) > self._most:
+            if self.variance * moment**2 > ceiling * self.moment**2 or len(self.active) > min(self._most, _RELAXED):
                 break
             level = self.level
         self.solve(level)

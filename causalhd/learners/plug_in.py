@@ -76,7 +76,9 @@ def plug_in_lasso(
     # A floor, since columns whose rows are all fitted exactly have no loading.
     floor = lasso_penalty(sample, np.where(candidates | kept, 1e-7 * total, np.inf), kept).levels
     for turn in range(rule.max_rounds):
-        levels = sample.loadings(residual) * (level / (2 if turn == 0 and rule.post else 1) * candidates)
+        levels = sample.loadings(residual) * (level * candidates)
+        if turn == 0 and rule.post:  # the first residuals are too large; but this would admit one code in twenty
+            levels[sample.code_rows == 0] /= 2
         tolerance = 1e-6 if logistic and rule.post else TOLERANCE  # a refit needs only the support
         minimise(problem, Penalty(np.maximum(levels, floor)), tolerance)
         chosen = candidates & (problem.coef[:, 0] != 0)

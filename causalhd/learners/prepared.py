@@ -45,7 +45,8 @@ def _with_ranks(tamed: Design, design: Design) -> Design:
 
 
 def _with_own_parts(design: Design) -> Design:
-    among = np.flatnonzero(~design.controls.of_factors & ~design.controls.derived & (design.controls.scale > 0))
+    controls = design.controls
+    among = np.flatnonzero(~controls.of_factors & ~controls.codes & ~controls.derived & (controls.scale > 0))
     parts = own_parts(whole_sample(design), among)
     if not parts:
         return design

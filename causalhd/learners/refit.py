@@ -5,6 +5,7 @@ from dataclasses import dataclass, replace
 import numpy as np
 
 from causalhd.arrays import Array
+from causalhd.matrices import passes
 from causalhd.reuse import reused
 from causalhd.solvers.engine import minimise
 from causalhd.solvers.losses import Gamma, Logistic, Poisson, expit
@@ -14,6 +15,7 @@ from causalhd.solvers.projection import Projection
 from causalhd.solvers.sample import Sample
 
 LOG_LINEAR = {"poisson": Poisson, "gamma": Gamma}
+_CODE_RIDGE = 0.25  # the curvature that one row adds to a logit
 _MOST_EXTRAPOLATED = 10  # times the largest outcome
 
 
@@ -53,22 +55,43 @@ def least_squares(sample: Sample, y: Array, columns: Array) -> Fit:
     return Fit(columns, *projection.coefficients(y), projection.fitted(y))
 
 
+def conditioned(sample: Sample, columns: Array, projection: Projection, ridge: float = 0.0) -> tuple[Sample, Penalty]:
+    """What Newton's method fits in place of the `projection`'s columns, and its penalty.
+
+    Orthonormal columns give the same fit, by well conditioned steps. Sparse ones are nearly so as they stand.
+    `ridge` is on the summed loss. Codes always have one, worth a row each, or a rare one would separate the classes.
+    """
+    rows = sample.code_rows[columns]
+    as_is = (rows > 0) | passes.sparse_columns(sample.x)[columns] | (ridge > 0)
+    if as_is.any():
+        basis = Projection(sample.x, sample.shares, columns[~as_is]).basis[:, 1:]
+        x = passes.assembled(sample.x, np.append(columns[as_is], sample.p + np.arange(basis.shape[1])), basis)
+    else:
+        x = projection.basis[:, 1:]
+    ridges = np.zeros(x.shape[1])
+    ridges[: np.count_nonzero(as_is)] = (ridge + _CODE_RIDGE * len(x) * (rows > 0) / np.maximum(rows, 1))[as_is]
+    return Sample(x, sample.shares), Penalty(np.zeros(x.shape[1]), ridges / sample.n)
+
+
 @reused
 def logit(sample: Sample, y: Array, columns: Array, ridge: float = 0.0) -> Fit:
     """Raises `Unbounded` if the columns separate the classes. `ridge` is on the summed loss."""
     if is_constant_on(sample, y):
         return constant_fit(sample, y)
     projection = Projection(sample.x, sample.shares, columns)  # not a reused one, which would keep its basis
-    # Without a ridge, orthonormal columns give the same fit and make Newton's steps well conditioned.
-    x = sample.x[:, columns] if ridge else projection.basis[:, 1:]
-    problem = Newton(Sample(x, sample.shares), Logistic(y))
+    fitted, penalty = conditioned(sample, columns, projection, ridge)
+    problem = Newton(fitted, Logistic(y))
     try:
-        minimise(problem, Penalty(np.zeros(x.shape[1]), ridge / sample.n))
+        minimise(problem, penalty)
     except Unbounded:
         coef = np.zeros(sample.p)
         coef[columns] = projection.coefficients(problem.index)[1]
         raise Unbounded(coef) from None
-    return Fit(columns, *projection.coefficients(problem.index), problem.index, logistic=True)
+    # Without a ridge, only the projection says how aliased columns predict the rows outside the sample.
+    index = (
+        projection.fitted(problem.index) if passes.is_sparse(fitted.x) and not penalty.ridge.any() else problem.index
+    )
+    return Fit(columns, *projection.coefficients(index), index, logistic=True)
 
 
 def log_linear_mean(sample: Sample, y: Array, columns: Array, family: str) -> Array:
@@ -76,14 +99,11 @@ def log_linear_mean(sample: Sample, y: Array, columns: Array, family: str) -> Ar
     if is_constant_on(sample, y):
         return constant_fit(sample, y).fitted
     unit = float(sample.shares @ y)  # the solver's tolerance suits outcomes of order 1
-    # Other rows could overflow, and the basis is orthonormal on these alone.
-    projection, rows = projection_on(sample, columns), sample.rows
-    x = np.asfortranarray(projection.basis_at(rows)[:, 1:])
-    problem = Newton(Sample(x, sample.shares[rows]), LOG_LINEAR[family](y[rows] / unit))
-    minimise(problem, Penalty(np.zeros(x.shape[1])))
-    index = np.zeros(len(y))
-    index[rows] = problem.index
-    return bounded_mean(projection.fitted(index) + np.log(unit), y)
+    projection = Projection(sample.x, sample.shares, columns)
+    fitted, penalty = conditioned(sample, columns, projection)
+    problem = Newton(fitted, LOG_LINEAR[family](y / unit))
+    minimise(problem, penalty)
+    return bounded_mean(projection.fitted(problem.index) + np.log(unit), y)
 
 
 def bounded_mean(index: Array, y: Array) -> Array:

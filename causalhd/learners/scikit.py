@@ -7,12 +7,14 @@ from typing import Any
 import numpy as np
 from sklearn import config_context, get_config
 from sklearn.base import is_classifier
+from sklearn.utils import get_tags
 
 from causalhd.arrays import Array
 from causalhd.design.design import Controls, is_binary
 from causalhd.errors import CausalError
 from causalhd.learners.crossfit import Split
 from causalhd.learners.scikit_parts import Unsuited, fit_with, seeded_copy
+from causalhd.matrices import Blocks, Matrix
 from causalhd.parallel import SharedContext
 
 # scikit-learn changes the warning filters as it works. On several threads at once, it fails to put them back.
@@ -86,9 +88,16 @@ class Scikit:
             predicted = np.asarray(model.predict_proba(x))[:, list(getattr(model, "classes_", (0, 1))).index(1)]
         else:
             predicted = model.predict(x)
-        return np.asarray(predicted, dtype=float).reshape(len(x))
+        return np.asarray(predicted, dtype=float).reshape(x.shape[0])
 
-    def _columns(self, x: Array, rows: Array) -> Array:
+    def _columns(self, x: Matrix, rows: Array) -> Any:
         if self.controls is None:
             return x[rows]
-        return (x[rows] * self.controls.scale + self.controls.centre)[:, np.argsort(self.controls.positions)]
+        order = np.argsort(self.controls.positions)
+        if (
+            isinstance(x, Blocks)
+            and hasattr(self.estimator, "__sklearn_tags__")
+            and get_tags(self.estimator).input_tags.sparse
+        ):
+            return x.uncentred(self.controls.centre, self.controls.scale)[rows][:, order]
+        return (x[rows] * self.controls.scale + self.controls.centre)[:, order]

@@ -14,6 +14,7 @@ from causalhd.learners.group_lasso import GroupFit
 from causalhd.learners.plug_in import PlugIn, plug_in_lasso
 from causalhd.learners.refit import Fit
 from causalhd.learners.samples import arm_sample, whole_sample
+from causalhd.matrices import passes
 from causalhd.solvers.sample import Sample
 
 
@@ -96,7 +97,8 @@ def linear_union(
 
 def sample_with(design: Design, columns: Array) -> Sample:
     """The controls followed by some more columns, standardised like them."""
-    x = np.empty((design.n, design.p + columns.shape[1]), order="F")
-    x[:, : design.p], x[:, design.p :] = design.x, columns
-    standardise(x[:, design.p :], design.weights)
-    return Sample(x, design.weights, design.clusters)
+    added = np.array(columns, dtype=float, order="F")
+    standardise(added, design.weights)
+    x = passes.assembled(design.x, np.arange(design.p + added.shape[1]), added)
+    code_rows = np.pad(design.controls.code_rows, (0, added.shape[1]))
+    return Sample(x, design.weights, design.clusters, code_rows=code_rows)

@@ -10,7 +10,7 @@ import numpy as np
 
 from causalhd.arrays import Array
 from causalhd.compiled import kernel
-from causalhd.solvers import passes
+from causalhd.matrices import Matrix, passes
 
 _COLUMNS = 30  # in which the arm differs most from the target; a box shows in the margins of both its columns
 _ROWS = 512  # of the arm and of the target; a box with 3% of the target holds 15 of them
@@ -26,14 +26,14 @@ class Condition(NamedTuple):
     sign: int
     edge: float
 
-    def holds(self, x: Array) -> Array:
+    def holds(self, x: Matrix) -> Array:
         return self.sign * x[:, self.column] <= self.edge
 
 
 Box = tuple[Condition, ...]
 
 
-def empty_boxes(x: Array, member: Array, target: Array, strays: int) -> Iterator[list[Box]]:
+def empty_boxes(x: Matrix, member: Array, target: Array, strays: int) -> Iterator[list[Box]]:
     """Boxes of one condition, then of two, with at most `strays` of the rows in the mask `member`.
 
     `target` holds each row's share of the target population.
@@ -62,7 +62,7 @@ def empty_boxes(x: Array, member: Array, target: Array, strays: int) -> Iterator
         yield [_grown(x, members, box, strays) for box in orders]
 
 
-def _most_different(x: Array, member: Array, target: Array) -> Array:
+def _most_different(x: Matrix, member: Array, target: Array) -> Array:
     if x.shape[1] <= _COLUMNS:
         return np.arange(x.shape[1])
     gap = target - member / member.sum()
@@ -102,7 +102,7 @@ def _largest_empty(wanted: Array, held: Array, strays: int, sizes: Array, partne
                     sizes[a, paired], partners[a, paired] = size, b
 
 
-def _grown(x: Array, members: Array, box: Box, strays: int) -> Box:
+def _grown(x: Matrix, members: Array, box: Box, strays: int) -> Box:
     """Move each edge in turn, out or in, to just short of the arm's rows."""
     grown = list(box)
     for k, (column, sign, _) in enumerate(box):

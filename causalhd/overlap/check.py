@@ -127,10 +127,14 @@ def _barely(design: Design, share: float, beyond: Array, supported: Array) -> No
 
 
 def _level_notes(design: Design, searches: list[RegionSearch]) -> list[str]:
-    found = [
-        f"{level.name} ({counted(int(level.inside.sum()), 'row')}) never occurs in {arm_name(design, k)}"
-        for k, search in enumerate(searches)
-        for level in search.absent_levels()
-    ]
-    more = f", and likewise {counted(len(found) - 1, 'other level')}" if len(found) > 1 else ""
-    return [f"Overlap: {found[0]}{more}."] if found else []
+    """One note, on the first absent level. Codes draw none: an arm is bound to lack some rare ones."""
+    absent = [search.absent_levels() for search in searches]
+    absent = [levels.among(~design.controls.codes[levels.columns]) for levels in absent]
+    counts = [len(levels.columns) for levels in absent]
+    if not any(counts):
+        return []
+    arm = int(np.flatnonzero(counts)[0])
+    first = searches[arm].named(absent[arm].among(np.arange(1)))
+    more = f", and likewise {counted(sum(counts) - 1, 'other level')}" if sum(counts) > 1 else ""
+    rows = counted(int(first.inside.sum()), "row")
+    return [f"Overlap: {first.name} ({rows}) never occurs in {arm_name(design, arm)}{more}."]

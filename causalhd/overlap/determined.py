@@ -6,6 +6,7 @@ from causalhd.arrays import Array
 from causalhd.design import Design
 from causalhd.errors import CausalError, listing
 from causalhd.formula.terms import term_name
+from causalhd.matrices import passes
 
 _NEGATIVE = 0.05  # of the treated rows' total weight; less can hardly turn an average round
 
@@ -14,13 +15,12 @@ def crossed_controls(design: Design) -> list[str]:
     """The 0/1 controls or factors whose product is a binary treatment, as in a difference in differences."""
     if design.treatment.kind != "binary" or design.instrument:
         return []
-    columns = np.flatnonzero(design.controls.levels)
+    columns = np.flatnonzero(design.controls.levels & ~design.controls.codes)
     for member in (design.d == 1, design.d == 0):
-        some = design.x[np.ix_(np.flatnonzero(member)[:: 1 + member.sum() // 64], columns)]  # a quick screen
-        fixed = [j for j in columns[np.ptp(some, axis=0) == 0] if np.ptp(design.x[member, j]) == 0]
+        first = design.x[member.argmax(), columns]
+        fixed = columns[np.abs(passes.dots(design.x, columns, member / member.sum(), first)) < 1e-9]
         by_term: dict[str, Array] = {}
-        for j in fixed:
-            term = design.controls.terms[j]
+        for j, term in zip(fixed, design.controls.at(fixed).terms):
             by_term[term] = by_term.get(term, True) & (design.x[:, j] == design.x[member.argmax(), j])
         if len(by_term) > 1 and np.array_equal(np.all(list(by_term.values()), axis=0), member):
             alone = any(np.array_equal(rows, member) for rows in by_term.values())
@@ -39,7 +39,7 @@ def difference_in_differences_note(design: Design, crossed: list[str]) -> str:
 def refuse_step(design: Design, columns: Array) -> None:
     """Refuse a binary treatment that is a step in one of these controls."""
     treated, controls = design.assignment.arm == 1, design.controls
-    for j in columns[~controls.two_valued[columns]]:
+    for j in columns[~controls.two_valued[columns] & ~controls.codes[columns]]:
         inner, outer = design.x[treated, j], design.x[~treated, j]
         if inner.min() <= outer.max() and outer.min() <= inner.max():
             continue

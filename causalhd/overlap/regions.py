@@ -8,14 +8,15 @@ from causalhd.arrays import Array
 from causalhd.design import Design
 from causalhd.design.sizes import rows_per_unit
 from causalhd.errors import counted, listing
+from causalhd.matrices import Matrix, passes
 from causalhd.overlap.boxes import Box, Condition, empty_boxes
-from causalhd.scores.checks import CHANCE
-from causalhd.solvers import passes
+from causalhd.scores.checks import CHANCE, is_slight
 
 # Together these separated real holes from ordinary tails on public data sets.
 LEAST_SHARE = 0.1  # of the target
 LEAST_EXPECTED = 40  # rows of the arm, were it spread evenly
 _STRAYS, _MOST_STRAYS = 0.01, 4  # of those expected; a miscoded row or two do not fill a region
+_NAMED = 4  # levels in a message
 _SMALL_LEVEL = 5  # expected rows; a level with fewer is often empty by chance
 
 
@@ -26,11 +27,37 @@ class Region:
 
 
 @dataclass(frozen=True)
+class AbsentLevels:
+    """Two-valued columns of x, and the one value that an arm has in each. A level is the rows with the other."""
+
+    x: Matrix
+    columns: Array
+    values: Array
+
+    @property
+    def _jumps(self) -> Array:
+        """To the other value. With mean 0 and variance 1, the two multiply to -1."""
+        return -1 / self.values - self.values
+
+    def among(self, chosen: Array) -> "AbsentLevels":
+        return AbsentLevels(self.x, self.columns[chosen], self.values[chosen])
+
+    def totals(self, weights: Array) -> Array:
+        """Over each level's rows."""
+        return passes.dots(self.x, self.columns, weights, self.values) / self._jumps
+
+    @property
+    def inside(self) -> Array:
+        """The rows in any."""
+        return passes.combine(self.x, self.columns, 1 / self._jumps, centre=self.values) > 0.5
+
+
+@dataclass(frozen=True)
 class RegionSearch:
     """Where the arm `member` is missing from the `target`. All three arrays are over the same rows."""
 
     design: Design
-    x: Array
+    x: Matrix
     member: Array
     target: Array  # sums to 1
     clusters: Array | None
@@ -43,27 +70,36 @@ class RegionSearch:
         share, together = self.member.mean(), rows_per_unit(self.member * 1.0, self.clusters)
         return self._levels(share, together) or self._box(share / together)
 
-    def absent_levels(self) -> list[Region]:
+    def absent_levels(self) -> AbsentLevels:
         """The levels of factors, and values of 0/1 controls, that no row of the arm has."""
         columns = np.flatnonzero(self.design.controls.levels)
-        means = passes.dots(self.x, columns, self.member / self.member.sum())
-        absent = []
-        for j in columns[np.abs(means - self.x[self.member.argmax(), columns]) < 1e-9].tolist():
-            value = self.x[self.member.argmax(), j]
-            sign = 1 if value > 0 else -1
-            inside = sign * self.x[:, j] < 0
-            if inside.any():
-                absent.append(Region(self._condition_name(Condition(j, sign, 0.0), inside), inside))
-        return absent
+        values = self.x[self.member.argmax(), columns]
+        constant = np.abs(passes.dots(self.x, columns, self.member / self.member.sum(), values)) < 1e-9
+        levels = AbsentLevels(self.x, columns[constant], values[constant])
+        return levels.among(levels.totals(np.ones(len(self.x))) > 0.5)
+
+    def named(self, levels: AbsentLevels) -> Region:
+        """The rows in any of some levels. Only the first few are named, so the others' rows need not be read."""
+        names = [
+            self._condition_name(Condition(j, 1 if value > 0 else -1, 0.0), self.x[:, j] * value < 0)
+            if k < _NAMED
+            else ""
+            for k, (j, value) in enumerate(zip(levels.columns.tolist(), levels.values))
+        ]
+        return Region(listing(names, _NAMED).replace(", ", " or "), levels.inside)
 
     def _levels(self, share: float, together: float) -> Region | None:
-        needed = [level for level in self.absent_levels() if self.target @ level.inside > 0]
-        tried = np.count_nonzero(self.design.controls.levels)
-        certain = [level for level in needed if tried * (1 - share) ** (level.inside.sum() / together) < CHANCE]
-        if certain:
-            return _joined(certain)
-        sizeable = [level for level in needed if level.inside.sum() * share / together >= _SMALL_LEVEL]
-        return _joined(sizeable) if sizeable and self._is_hole(_joined(sizeable).inside, share / together) else None
+        absent, controls = self.absent_levels(), self.design.controls
+        if len(absent.columns) == 0:
+            return None
+        units, needed = absent.totals(np.ones(len(self.x))).round() / together, absent.totals(self.target)
+        is_needed = needed > 1e-12
+        # Among thousands of codes some are all but sure of treatment. One matters only if it can move the estimate.
+        is_needed &= ~(controls.codes[absent.columns] & is_slight(needed, self.target))
+        if (certain := is_needed & (np.count_nonzero(controls.levels) * (1 - share) ** units < CHANCE)).any():
+            return self.named(absent.among(certain))
+        sizeable = absent.among((needed > 1e-12) & (units * share >= _SMALL_LEVEL))
+        return self.named(sizeable) if self._is_hole(sizeable.inside, share / together) else None
 
     def _box(self, rate: float) -> Region | None:
         if rate * len(self.x) < LEAST_EXPECTED:
@@ -92,11 +128,6 @@ class RegionSearch:
             return f"{factor} {'!=' if sign > 0 else '='} {name[len(factor) + 1 : -1]}"
         edge = controls.in_own_units(j, values.max() if sign > 0 else values.min())
         return f"{name} {'=' if np.ptp(values) == 0 else '<=' if sign > 0 else '>='} {edge:.6g}"
-
-
-def _joined(levels: list[Region]) -> Region:
-    name = listing((level.name for level in levels), 4).replace(", ", " or ")
-    return Region(name, np.any([level.inside for level in levels], axis=0))
 
 
 def lacking(region: Region, search: RegionSearch, arm: str, noun: str = "row") -> str:

@@ -10,9 +10,9 @@ from causalhd.design import Design
 from causalhd.errors import counted
 from causalhd.inference import Estimate
 from causalhd.inference.variance import critical_value
+from causalhd.matrices import Matrix, passes
 from causalhd.overlap import effective_sizes
 from causalhd.scores.propensity import Arms
-from causalhd.solvers import passes
 from causalhd.storage import Stored
 
 _SHOWN = "{:z.3f}".format
@@ -85,7 +85,7 @@ def imbalance_notes(design: Design, estimate: Estimate) -> list[str]:
     arms = Arms(design.assignment.arm, design.weights)
     members = arms.arm == np.arange(arms.count)[:, None]
 
-    def gaps(weights: Array, x: Array) -> Array:
+    def gaps(weights: Array, x: Matrix) -> Array:
         return np.ptp((members * arms.normalised(weights)) @ x, axis=0)
 
     after = gaps(estimate.weights, design.x)
@@ -104,7 +104,7 @@ def imbalance_notes(design: Design, estimate: Estimate) -> list[str]:
     return [f"{found}. See balance()."]
 
 
-def _variance_ratios(x: Array, means: Array, shares: Array) -> Array:
+def _variance_ratios(x: Matrix, means: Array, shares: Array) -> Array:
     """NaN where the reference arm does not vary, or negative weights leave no variance to speak of."""
     variances = np.array([passes.centred_squares(x, mean, share) for mean, share in zip(means, shares)])
     defined = (variances[0] > 1e-7) & (variances[1:] >= 0)

@@ -25,6 +25,12 @@ class NoCounterparts(CausalError):
         self.region, self.rows = region, rows
 
 
+def is_slight(share: Array, target: Array) -> Array:
+    """Whether a share of the target is too small to matter. If a model is wrong there by a standard deviation of
+    the outcome, the estimate moves by a quarter of an experiment's standard error at most."""
+    return share < np.sqrt(target @ target) / 2
+
+
 def require_room(design: Design, parameters: int, rows: int, where: str) -> None:
     """An unpenalised fit may use at most half of its rows."""
     if parameters > rows / 2:
@@ -79,7 +85,7 @@ def check_support(design: Design, projection: Projection, columns: Array, arm: i
     """An arm's regression cannot speak for target rows that break a relation which holds throughout the arm."""
     if projection.rank > len(columns):
         return []
-    broken, involved = projection.off_support(design.x[:, columns])
+    broken, involved, relations = projection.off_support(np.arange(design.n))
     count = int((broken & (target > 0)).sum())
     if count == 0:
         return []
@@ -88,9 +94,9 @@ def check_support(design: Design, projection: Projection, columns: Array, arm: i
         f"{listing(design.named(columns[involved]))} that never occur in {arm_name(design, arm)}"
     )
     # Each relation is one of many that might have failed, so it is judged by its own share of the rows.
-    relations = max(1, np.linalg.matrix_rank(projection.gaps(design.x[:, columns])[broken], tol=1e-3))
     others = design.assignment.arm != arm
-    if len(columns) * others.mean() ** (count / relations / rows_per_unit(others * 1.0, design.clusters)) < CHANCE:
+    chance = len(columns) * others.mean() ** (count / max(relations, 1) / rows_per_unit(others * 1.0, design.clusters))
+    if chance < CHANCE and not (design.controls.codes[columns[involved]].all() and is_slight(target @ broken, target)):
         raise NoCounterparts(
             f"{found}, more than chance explains. Leave those rows out, or ask for an effect that does not need them.",
             region=f"the values of {listing(design.named(columns[involved]))} never occur in {arm_name(design, arm)}",

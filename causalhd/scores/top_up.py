@@ -9,12 +9,11 @@ from collections.abc import Sequence
 from dataclasses import dataclass
 
 import numpy as np
+from scipy.optimize import brentq
 
 from causalhd.arrays import Array
 from causalhd.errors import ConvergenceError
 from causalhd.reuse import reused
-from causalhd.solvers import passes
-from causalhd.solvers.descent import solve_semidefinite
 from causalhd.solvers.engine import minimise
 from causalhd.solvers.penalty import Penalty
 from causalhd.solvers.projection import Projection
@@ -24,7 +23,9 @@ from causalhd.solvers.sample import Sample
 ALLOWED = 0.6  # imbalance that is left alone, in chance standard deviations
 RIDGE = 0.1  # without it the program can be unbounded when columns outnumber rows
 _LEAST_SD, _FLOOR_SD = 1e-4, 0.1
-_TOLERANCE, _STEPS = 1e-8, 100
+_TOLERANCE, _STEPS = 1e-8, 5000
+_SETTLED = 1e-7
+_NARROW = 1000  # columns, beyond which their covariance matrix costs more than the passes of the dual
 
 
 @reused
@@ -37,15 +38,16 @@ def top_up(sample: Sample, refits: Sequence[Projection], weights: Array, imbalan
     if all(fit.spanned is not None and fit.spanned.shape[1] == sample.p and fit.spanned is sample.x for fit in refits):
         return weights
     parts = [sample.moments(fit) * np.sqrt(sample.shares @ (fit.shares > 0)) for fit in refits]
-    explained = np.vstack(parts)
-    left = np.sqrt(np.maximum(sample.sd**2 - np.einsum("kj,kj->j", explained, explained), 0))
+    explained = sum(np.einsum("kj,kj->j", part, part) for part in parts)
+    left = np.sqrt(np.maximum(sample.sd**2 - explained, 0))
     unit = (left > _LEAST_SD) / np.maximum(left, _FLOOR_SD)
     if not unit.any():
         return weights
     size = np.linalg.norm(weights[sample.rows])
     program = _Program(sample, refits, unit, (weights @ sample.x if imbalance is None else imbalance) * unit / size)
     # It has an unknown for each column and its dual one for each row: solve the quicker.
-    move = program.by_columns(explained) if np.count_nonzero(unit) <= 1.5 * sample.n else program.by_rows()
+    is_narrow = np.count_nonzero(unit) <= min(1.5 * sample.n, _NARROW)
+    move = program.by_columns(np.vstack(parts)) if is_narrow and sample.p <= 2 * _NARROW else program.by_rows()
     return weights - size * sample.shares * move
 
 
@@ -70,35 +72,35 @@ class _Program:
         minimise(problem, Penalty(np.full(len(gram), ALLOWED), RIDGE), _TOLERANCE)
         return self._residual(self.sample.combine(problem.coef[:, 0] * self.unit))
 
-    def _dual(self, move: Array) -> tuple[float, Array]:
-        """Its value, and the imbalance that each column has left beyond the allowance."""
-        gap = self.sample.cross(move) * self.unit - self.pull
-        excess = gap - gap.clip(-ALLOWED, ALLOWED)
-        return excess @ excess + RIDGE * self.sample.shares @ move**2, excess
-
     def by_rows(self) -> Array:
-        """Newton's method on the dual, which is piecewise quadratic in Zb itself. Z is never formed."""
-        sample, rows, move = self.sample, self.sample.rows, np.zeros(len(self.sample.x))
-        root, (value, excess) = np.sqrt(sample.shares[rows]), self._dual(move)
-        outer, counted = np.zeros((sample.n, sample.n)), np.zeros(sample.p, dtype=bool)
-        bases = np.hstack([fit.basis_at(rows) * np.sqrt(fit.shares[rows])[:, None] for fit in self.refits])
+        """Conjugate gradients on the dual, (|excess|^2 + RIDGE E move^2) / 2 in the move Zb. Z is never formed."""
+        sample, shares = self.sample, self.sample.shares
+        move, step, before = np.zeros((3, len(shares)))
+        gap, last = -self.pull, np.inf
         for _ in range(_STEPS):
-            gradient = RIDGE * move + self._residual(sample.combine(excess * self.unit))
-            if np.abs(gradient).max() <= _TOLERANCE:
+            gradient = RIDGE * move + self._residual(sample.combine(_excess(gap) * self.unit))
+            # The weights are then within this share of their length from the optimum's.
+            if (size := shares @ gradient**2) <= (_SETTLED * RIDGE) ** 2 * sample.n:
                 return move
-            for sign, changed in ((1, (excess != 0) & ~counted), (-1, (excess == 0) & counted)):
-                for part in passes.slices(len(columns := changed.nonzero()[0]), sample.n):
-                    block = passes.gather(sample.x, columns[part], rows, sample.mean[columns[part]], root)
-                    block -= block @ bases @ bases.T
-                    block *= self.unit[columns[part], None]
-                    outer += sign * (block.T @ block)
-            step, counted = np.zeros(len(move)), excess != 0
-            step[rows] = -solve_semidefinite(outer, root * gradient[rows], RIDGE) / root
-            step = self._residual(step)
-            for length in 0.5 ** np.arange(30):
-                if (found := self._dual(move + length * step))[0] <= value * (1 + 1e-13):
-                    break
-            move, (value, excess) = move + length * step, found
+            step = max(size - shares @ (gradient * before), 0) / last * step - gradient  # Polak and Ribiere's
+            change = sample.cross(step) * self.unit
+            length = _best_length(gap, change, RIDGE * shares @ (move * step), RIDGE * shares @ step**2)
+            move, gap, before, last = move + length * step, gap + length * change, gradient, size
         raise ConvergenceError(
             "The top-up of the weights did not converge. Use fewer controls, or do without it.", {"top_up": False}
         )
+
+
+def _excess(gap: Array) -> Array:
+    """The imbalance that each column has beyond the allowance."""
+    return gap - gap.clip(-ALLOWED, ALLOWED)
+
+
+def _best_length(gap: Array, change: Array, slope: float, bend: float) -> float:
+    """The minimum along a step, where the dual's slope is 0. `slope` and `bend` are those of the ridge."""
+
+    def slope_at(length: float) -> float:
+        return float(_excess(gap + length * change) @ change + slope + length * bend)
+
+    start = slope_at(0)
+    return float(brentq(slope_at, 0, -2 * start / bend, xtol=1e-300, rtol=1e-6)) if start < 0 else 0.0

@@ -5,7 +5,7 @@ from collections.abc import Sequence
 import numpy as np
 
 from causalhd.arrays import Array
-from causalhd.solvers import passes
+from causalhd.matrices import Matrix, passes
 from causalhd.solvers.descent import descend
 from causalhd.solvers.newton import Unbounded
 from causalhd.solvers.penalty import Penalty
@@ -72,8 +72,7 @@ class Multinomial:
     def solve_on(self, working: Array, penalty: Penalty, tolerance: float) -> None:
         """Proximal Newton, with the intercepts as a first, free row."""
         sample = self.sample
-        x = np.ones((len(sample.x), len(working) + 1), order="F")
-        x[:, 1:] = sample.x[:, working]
+        x = passes.assembled(sample.x, np.append(sample.p, working), np.ones((len(sample.x), 1)))
         free = Penalty(np.append(0.0, penalty.levels), np.append(0.0, penalty.ridge))
         coef, previous, hessian = np.vstack([np.zeros(len(self.index)), self.coef[working]]), 0.0, np.empty(0)
         for _ in range(_STEPS):
@@ -85,7 +84,7 @@ class Multinomial:
             if worst > 0.1 * previous:  # a stale Hessian serves while it converges quickly
                 hessian = self._hessian(x) + (1e-13 + 1e-3 * min(worst, 1)) * np.eye(coef.size)
             step = descend(hessian, gradient, coef, free, 0.01 * worst) - coef
-            cost, direction = free.value(coef), step.T @ x.T
+            cost, direction = free.value(coef), (x @ step).T
             gain = (gradient * step).sum() + free.value(coef + step) - cost
             objective = self.value + cost + 1e-14 * (1 + self.value + cost)
             for length in 0.5 ** np.arange(40):
@@ -100,7 +99,7 @@ class Multinomial:
         self.coef[working] = coef[1:]
         raise Unbounded(np.linalg.norm(self.coef, axis=1))
 
-    def _hessian(self, x: Array) -> Array:
+    def _hessian(self, x: Matrix) -> Array:
         """With curvature added where all arms move together, which changes no probability and no solution."""
         count, w, rows = len(self.index), x.shape[1], self.sample.rows
         chance, shares = self.probability[:, rows], self.sample.shares[rows]

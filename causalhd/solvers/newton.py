@@ -9,10 +9,11 @@ import numpy as np
 from causalhd.arrays import Array
 from causalhd.compiled import kernel
 from causalhd.errors import ConvergenceError
-from causalhd.solvers import passes
+from causalhd.matrices import passes
 from causalhd.solvers.curves import row_loss
 from causalhd.solvers.descent import descend
 from causalhd.solvers.engine import TOLERANCE
+from causalhd.solvers.hessian import Hessian
 from causalhd.solvers.losses import Loss, Squared
 from causalhd.solvers.penalty import Penalty, cost, violations
 from causalhd.solvers.quadratic import LeastSquares
@@ -34,34 +35,6 @@ class Unbounded(ConvergenceError):
             {"keep": None},
         )
         self.coef = coef  # its largest entries point to the columns at fault
-
-
-class _Curvature:
-    """The Hessian at frozen row curvatures, with the intercept profiled out. It grows with the working set."""
-
-    def __init__(self, x: Array, weights: Array, working: Array) -> None:
-        self._x, self._weights, self._rows = x, weights.copy(), weights.nonzero()[0]
-        self.total = float(weights.sum())
-        self._columns, self._centre = working, self._means(working)
-        self._matrix = passes.products(x, working, self._centre, self._rows, weights[self._rows])
-
-    def _means(self, columns: Array) -> Array:
-        return passes.dots(self._x, columns, self._weights) / max(self.total, 1e-300)
-
-    def on(self, working: Array) -> tuple[Array, Array]:
-        """A copy of the Hessian, and the curvature-weighted column means that it is centred on."""
-        if working is self._columns:
-            return self._matrix.copy(), self._centre
-        slot, known = np.full(self._x.shape[1], -1), len(self._columns)
-        slot[self._columns] = np.arange(known)
-        if len(new := working[slot[working] < 0]):
-            slot[new] = np.arange(known, known + len(new))
-            self._columns = np.concatenate([self._columns, new])
-            self._centre = np.concatenate([self._centre, self._means(new)])
-            added = passes.products(self._x, self._columns, self._centre, self._rows, self._weights[self._rows], known)
-            self._matrix = np.vstack([np.hstack([self._matrix, added[:, :known].T]), added])
-        slots = slot[working]
-        return self._matrix.take(slots, axis=0).take(slots, axis=1), self._centre[slots]
 
 
 @kernel
@@ -124,7 +97,7 @@ class Newton:
         self.gradient = (self._derivatives[0] @ sample.x)[:, None]
 
     def _start_at(self, active: Array) -> None:
-        sample, self._curvature = self.sample, cast(_Curvature | None, None)
+        sample, self._curvature = self.sample, cast(Hessian | None, None)
         self.index = passes.combine(sample.x, active, self.coef[active, 0], self.intercept)
         if self._offset is not None:
             self.index += self._offset
@@ -165,7 +138,7 @@ class Newton:
                 return
             fresh = self._curvature is None or worst > _PROGRESS * previous or len(working) <= _CHEAP_HESSIAN
             if fresh:
-                self._curvature = _Curvature(self.sample.x, self._derivatives[1], working)
+                self._curvature = Hessian(self.sample.x, self._derivatives[1], working)
             coef, moved = self._step(working, coef, penalty, gradient, worst)
             index = self.index if self._offset is None else self.index - self._offset
             if (fresh and not moved) or self._loss.unbounded(self.sample, index, coef, penalty):

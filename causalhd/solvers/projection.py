@@ -4,12 +4,16 @@ from collections.abc import Iterator
 from functools import cached_property
 
 import numpy as np
+from scipy.linalg.lapack import dpstrf, dtrtri
 
 from causalhd.arrays import Array
-from causalhd.solvers import passes
+from causalhd.matrices import Matrix, passes
 
-_RESOLVED = 1e-12  # an eigenvalue of the correlation matrix below this share of the largest is mostly rounding
+_RESOLVED = 1e-9  # of a column's variance; if the others leave less, it may be mostly rounding
 _ALIASED = 1e-19  # the variance of an exact relation among standardised columns, whose offsets cost some digits
+_WEAK = 1e-5  # of a column's variance; if the others leave less, squaring the columns has lost digits that matter
+_OFF = 1e-3  # standard deviations by which a row must miss a relation to break it
+_MOST_BROKEN = 5000  # rows that are read to learn which relations they break
 
 
 class Projection:
@@ -22,59 +26,58 @@ class Projection:
     one". Vectors have an entry for every row, fitted or not.
     """
 
-    def __init__(self, x: Array, weights: Array, columns: Array | None = None, before: Array | None = None) -> None:
+    def __init__(self, x: Matrix, weights: Array, columns: Array | None = None, before: Array | None = None) -> None:
         self.spanned = x if columns is None or len(columns) == x.shape[1] else None  # if it holds every column
-        x, columns = np.require(x, float, "FW"), np.arange(x.shape[1]) if columns is None else columns
+        x, columns = passes.ready(x), np.arange(x.shape[1]) if columns is None else columns
         if before is not None:
-            block, first = np.empty((len(x), before.shape[1] + len(columns)), order="F"), before.shape[1]
-            block[:, :first] = before
-            x.T.take(columns, axis=0, out=block.T[first:], mode="clip")  # the default mode would copy twice
-            x, columns = block, np.arange(block.shape[1])
+            x = passes.assembled(x, np.concatenate([x.shape[1] + np.arange(before.shape[1]), columns]), before)
+            columns = np.arange(x.shape[1])
         self._x, self._columns, self._rows = x, columns, weights.nonzero()[0]
         self.shares = weights / weights.sum()
         self._centre = passes.dots(x, columns, self.shares)
         covariance = passes.products(x, columns, self._centre, self._rows, self.shares[self._rows])
-        variance = covariance.diagonal()
-        varies = variance > 1e-22 * self._centre**2 + 1e-280
-        self._scale = scale = 1 / np.sqrt(np.where(varies, variance, 1))[:, None]
-        unit = scale * varies[:, None]
-        values, vectors = np.linalg.eigh(covariance * unit * unit.T)
-        floor = _RESOLVED * max([1, *values[-1:]])
-        aliased = values.searchsorted(floor, "right")
-        if aliased and varies.any():
-            vectors, values, aliased = self._resolved(unit, vectors, np.maximum(values, floor), aliased)
-        self._whiten, self._null = unit * vectors[:, aliased:] / np.sqrt(values[aliased:]), scale * vectors[:, :aliased]
-        self.rank = 1 + len(values) - int(aliased)
-        if self.rank > 1 and values[aliased] < 1e-5:  # a second pass restores what squaring the columns lost
+        varies = covariance.diagonal() > 1e-22 * self._centre**2 + 1e-280
+        self._scale = 1 / np.sqrt(np.where(varies, covariance.diagonal(), 1))[:, None]
+        unit = self._scale * varies[:, None]
+        covariance *= unit
+        covariance *= unit.T
+        np.fill_diagonal(covariance, varies)  # exactly, so that rounding does not choose the first pivot
+        whiten, null, weakest = _factorised(covariance)
+        if null.shape[1] > np.count_nonzero(~varies):
+            whiten, null, weakest = self._resolved(unit, whiten, null, weakest)
+        whiten *= unit
+        self._whiten, self._null, self.rank = whiten, self._scale * null, 1 + whiten.shape[1]
+        if weakest < _WEAK:
             again = sum((basis.T[1:] * self.shares[rows]) @ basis[:, 1:] for rows, basis in self._fitted_blocks())
             self._whiten = self._whiten @ np.linalg.inv(np.linalg.cholesky(again)).T
 
-    def _resolved(self, unit: Array, vectors: Array, values: Array, doubtful: int) -> tuple[Array, Array, int]:
+    def _resolved(self, unit: Array, sure: Array, left: Array, weakest: float) -> tuple[Array, Array, float]:
         """Tell exact relations from real but tiny directions, such as a year's cube given the year and its square.
 
-        Squaring the columns hides both, so the first `doubtful` eigenvectors are measured on the rows.
+        Squaring the columns hides both, so the directions that are `left` are measured on the rows.
         """
-        slopes, sure = unit * vectors[:, :doubtful], unit * vectors[:, doubtful:] / np.sqrt(values[doubtful:])
-        squares, shared = np.zeros((doubtful, doubtful)), np.zeros((len(values), doubtful))
-        for part in passes.slices(len(self._rows), len(self._columns)):
-            rows = self._rows[part]
-            block = passes.gather(self._x, self._columns, rows, self._centre, np.sqrt(self.shares[rows]))
-            left = slopes.T @ block
-            squares += left @ left.T
-            shared += block @ left.T
-        shared = sure.T @ shared
-        sizes, turned = np.linalg.eigh(squares - shared.T @ shared)
-        own = vectors[:, :doubtful] - (vectors[:, doubtful:] / np.sqrt(values[doubtful:])) @ shared
-        vectors, values = np.hstack([own @ turned, vectors[:, doubtful:]]), np.append(sizes, values[doubtful:])
-        return vectors, values, int(sizes.searchsorted(max(_ALIASED, 1e-14 * sizes[-1]), "right"))
+        is_constant = left[unit[:, 0] == 0].any(axis=0)
+        doubtful = np.linalg.qr(left[:, ~is_constant])[0]
+        gaps = self._times(unit * doubtful, self._rows)
+        weighted, shared = np.zeros(len(self.shares)), np.empty(doubtful.shape)
+        for k, own in enumerate(gaps.T):
+            weighted[self._rows] = self.shares[self._rows] * own
+            shared[:, k] = passes.dots(self._x, self._columns, weighted, self._centre)
+        shared = sure.T @ (unit * shared)
+        sizes, turned = np.linalg.eigh((gaps.T * self.shares[self._rows]) @ gaps - shared.T @ shared)
+        own, real = (doubtful - sure @ shared) @ turned, sizes > max(_ALIASED, 1e-14 * sizes[-1])
+        whiten, aliased = np.hstack([sure, own[:, real] / np.sqrt(sizes[real])]), np.linalg.qr(own[:, ~real])[0]
+        whiten -= aliased @ (aliased.T @ whiten)
+        return whiten, np.hstack([left[:, is_constant], aliased]), sizes[real].min(initial=weakest)
+
+    def _times(self, matrix: Array, rows: Array, out: Array | None = None) -> Array:
+        return passes.times(self._x, self._columns, self._centre, matrix, rows, out)
 
     def basis_at(self, rows: Array) -> Array:
         """Some rows of the basis: the constant, then combinations of the columns, orthonormal under the weights."""
         basis = np.empty((len(rows), self.rank), order="F")
         basis[:, 0] = 1
-        for part in passes.slices(len(rows), len(self._columns)):
-            centred = passes.gather(self._x, self._columns, rows[part], self._centre)
-            np.matmul(self._whiten.T, centred, out=basis[part, 1:].T)
+        self._times(self._whiten, rows, basis[:, 1:])
         return basis
 
     @cached_property
@@ -85,6 +88,11 @@ class Projection:
     def _fitted_blocks(self) -> Iterator[tuple[Array, Array]]:
         for part in passes.slices(len(self._rows), self.rank):
             yield self._rows[part], self.basis_at(self._rows[part])
+
+    def moments(self, other: Matrix) -> Array:
+        """The mean products of the basis with another matrix's columns, under the weights."""
+        products = passes.moments(self._x, self._columns, self._centre, self._whiten, self.shares, other)
+        return np.vstack([self.shares @ other, products])
 
     def _totals(self, values: Array) -> Array:
         """`values @ basis`, without the constant."""
@@ -98,11 +106,9 @@ class Projection:
         return self._line(values.sum(), self._whiten.dot(self._totals(values)))
 
     def fitted(self, y: Array) -> Array:
-        mean = self.shares.dot(y)
         if y.ndim > 1:
-            scores = sum((basis.T * self.shares[rows]) @ (y[rows] - mean) for rows, basis in self._fitted_blocks())
-            parts = np.array_split(np.arange(len(y)), len(passes.slices(len(y), self.rank)))
-            return mean + np.vstack([self.basis_at(rows) @ scores for rows in parts])
+            return np.array([self.fitted(own) for own in y.T]).reshape(y.shape[::-1]).T
+        mean = self.shares.dot(y)
         return self._line(mean, self._whiten.dot(self._totals(self.shares * (y - mean))))
 
     def residual(self, y: Array) -> Array:
@@ -115,21 +121,23 @@ class Projection:
         slopes = self._whiten @ self._totals(self.shares * (y - mean))
         return float(mean - self._centre @ slopes), slopes
 
-    def gaps(self, columns: Array) -> Array:
-        """How far each row is from each linear relation that the fitted rows obey."""
-        return (columns - self._centre) @ self._null
-
-    def off_support(self, columns: Array) -> tuple[Array, Array]:
-        """The rows that break such a relation, and the columns in it."""
-        gaps = self.gaps(columns)
-        broken = np.abs(gaps).max(axis=1, initial=0) > 1e-3
-        return broken, np.flatnonzero(np.abs(self._null @ gaps[broken].T).max(axis=1, initial=0) > 1e-4)
+    def off_support(self, rows: Array) -> tuple[Array, Array, int]:
+        """Of some rows, those that break a linear relation which the fitted rows obey; the columns in such
+        relations; and how many of the relations are broken."""
+        width = self._null.shape[1]
+        blocks = (self._times(self._null, rows[part]) for part in passes.slices(len(rows), width))
+        broken = np.concatenate([np.abs(gaps).max(axis=1, initial=0) > _OFF for gaps in blocks])
+        gaps = self._times(self._null, rows[broken][:: 1 + np.count_nonzero(broken) // _MOST_BROKEN])
+        sizes, directions = np.linalg.eigh(gaps.T @ gaps)
+        met = sizes > max(_OFF**2, 1e-12 * sizes.max(initial=0))
+        involved = np.linalg.norm(self._null @ directions[:, met] * np.sqrt(sizes[met]), axis=1) > _OFF / 10
+        return broken, np.flatnonzero(involved), int(met.sum())
 
     @cached_property
     def leverage(self) -> Array:
-        leverage = np.zeros(len(self.shares))
-        for rows, basis in self._fitted_blocks():
-            leverage[rows] = self.shares[rows] * np.einsum("ij,ij->i", basis, basis)
+        leverage, rows = np.zeros(len(self.shares)), self._rows
+        lengths = passes.squared_lengths(self._x, self._columns, self._centre, self._whiten, rows)
+        leverage[rows] = self.shares[rows] * (1 + lengths)
         return leverage
 
     def slope_weights(self, count: int) -> tuple[Array, Array]:
@@ -149,3 +157,19 @@ class Projection:
         """The nearest weights that sum to 1 and give the columns these `means`."""
         gaps = (means - self._centre) @ self._whiten - self._totals(weights)
         return weights + self.shares * self._line(1 - weights.sum(), self._whiten @ gaps)
+
+
+def _factorised(correlation: Array) -> tuple[Array, Array, float]:
+    """By Cholesky's method with pivoting: orthonormal combinations of the columns that surely add something, the
+    combination that is left of each other column, and the least variance that a sure one adds."""
+    width = len(correlation)
+    if not correlation.diagonal().any():
+        return np.empty((width, 0)), np.eye(width), 1.0
+    factor, order, sure, _ = dpstrf(correlation.T, tol=_RESOLVED, lower=True, overwrite_a=True)
+    weakest, order = float(factor[sure - 1, sure - 1] ** 2), order - 1
+    whiten, left = np.zeros((width, sure)), np.zeros((width, width - sure))
+    whiten[order[:sure]] = dtrtri(np.tril(factor[:sure, :sure]), lower=True)[0].T
+    if sure < width:
+        left -= whiten @ factor[sure:, :sure].T
+        left[order[sure:], np.arange(width - sure)] = 1
+    return whiten, left, weakest

@@ -6,7 +6,7 @@ from copy import copy
 import numpy as np
 
 from causalhd.arrays import Array
-from causalhd.solvers import passes
+from causalhd.matrices import passes
 from causalhd.solvers.descent import descend
 from causalhd.solvers.penalty import Penalty
 from causalhd.solvers.sample import Sample
@@ -46,7 +46,7 @@ class LeastSquares(Quadratic):
     def solve_on(self, working: Array, penalty: Penalty, tolerance: float) -> None:
         if not (sample := self.sample).is_wide:
             return super().solve_on(working, penalty, tolerance)
-        hessian = passes.products(sample.x, working, sample.mean[working], sample.rows, sample.shares[sample.rows])
+        hessian = sample.covariances_among(working)
         self.coef[working] = descend(hessian, self.gradient[working], self.coef[working], penalty, tolerance / 10)
         self.gradient = sample.cross(self.index)[:, None] - self._linear
 

@@ -8,9 +8,13 @@ import numpy as np
 from scipy.linalg.blas import dger
 
 from causalhd.arrays import Array
+from causalhd.limits import require_memory
+from causalhd.matrices import Matrix, passes
 from causalhd.reuse import reused
-from causalhd.solvers import passes
+from causalhd.solvers.hessian import Hessian
 from causalhd.solvers.projection import Projection
+
+_SMALL = 1000  # columns whose whole covariance matrix takes a fraction of a second
 
 
 class Sample:
@@ -21,14 +25,22 @@ class Sample:
     """
 
     def __init__(
-        self, x: Array, weights: Array | None = None, clusters: Array | None = None, *, eager: bool = False
+        self,
+        x: Matrix,
+        weights: Array | None = None,
+        clusters: Array | None = None,
+        *,
+        eager: bool = False,
+        code_rows: Array | None = None,
     ) -> None:
-        self.x = np.require(x, float, ["F", "W"])
+        self.x = passes.ready(x)
         weights = np.ones(len(x)) if weights is None else weights
         self.rows = weights.nonzero()[0]
         self.n, self.p = len(self.rows), x.shape[1]
         self.shares = weights / weights.sum()  # `shares @ v` is the sample's mean of v
         self.clusters = clusters
+        self.code_rows = np.zeros(self.p, np.intp) if code_rows is None else code_rows  # as in `Controls`
+        self._among: Hessian | None = None
         self._eager = eager  # most covariances will be needed, so a small matrix is best formed whole
         self._slot = np.full(self.p, -1)
         self._cache = np.empty((0, self.p))
@@ -37,7 +49,7 @@ class Sample:
     @reused
     def within(self, weights: Array) -> "Sample":
         """The rows picked by a mask, or reweighted by non-negative numbers."""
-        return Sample(self.x, self.shares * weights, self.clusters)
+        return Sample(self.x, self.shares * weights, self.clusters, code_rows=self.code_rows)
 
     @cached_property
     def mean(self) -> Array:
@@ -67,9 +79,7 @@ class Sample:
     @reused
     def moments(self, fit: Projection) -> Array:
         """The covariances of the columns with the basis of a fit, under its weights: rank x p."""
-        total = np.zeros((fit.rank, self.p))
-        for rows in passes.slices(len(self.x), fit.rank):
-            total += (fit.basis_at(np.arange(rows.start, rows.stop)).T * fit.shares[rows]) @ self.x[rows]
+        total = fit.moments(self.x)
         total[0] -= self.mean
         return total
 
@@ -80,8 +90,12 @@ class Sample:
         """The standard deviation of each column's score, times root n: sqrt(E x^2 e^2), by cluster if any."""
         score = self.shares * residual
         if self.clusters is None:
-            return np.sqrt(self.n * passes.centred_squares(self.x, self.mean, score**2))
-        return np.sqrt(self.n * passes.cluster_squares(self.x, self.mean, score, self.clusters))
+            squares = passes.centred_squares(self.x, self.mean, score**2)
+        else:
+            squares = passes.cluster_squares(self.x, self.mean, score, self.clusters)
+        # Once a rare code is fitted its few residuals shrink, and its own loading would keep it in for good.
+        floor = (score @ score) * self.sd**2 * (self.code_rows > 0)
+        return np.sqrt(self.n * np.maximum(squares, floor))
 
     def covariances(self, columns: Array) -> Array:
         """Rows of the covariance matrix. Each is computed once, in a batch with the others asked for."""
@@ -90,21 +104,33 @@ class Sample:
             self.whole_covariance()
         elif len(new):
             if self._cached + len(new) > len(self._cache):
+                size = 16 * (self._cached + len(new)) * self.p
+                require_memory(size, "The covariances of the chosen controls with all others", "Use a larger penalty.")
                 room = np.empty((min(self.p, 2 * self._cached + len(new)) - self._cached, self.p))
                 self._cache = np.vstack([self._cache[: self._cached], room])
             self._slot[new] = np.arange(self._cached, self._cached + len(new))
-            self._cache[self._cached : self._cached + len(new)] = self.cross(self.x[:, new])
+            self._cache[self._cached : self._cached + len(new)] = self._covariances_of(new)
             self._cached += len(new)
         return self._cache.take(self._slot[columns], axis=0)
+
+    def _covariances_of(self, columns: Array) -> Array:
+        return passes.moments(self.x, columns, self.mean[columns], np.eye(len(columns)), self.shares, self.x)
+
+    def covariances_among(self, columns: Array) -> Array:
+        """Of these columns with each other."""
+        if not self.is_wide:
+            return self.covariances(columns)[:, columns]
+        self._among = self._among or Hessian(self.x, self.shares, columns)
+        return self._among.on(columns)[0]
 
     @property
     def is_wide(self) -> bool:
         """Rows of the covariance matrix would soon take as much room as the data."""
-        return self.p > max(1000, 4 * self.n)
+        return self.p > _SMALL and (self.p > 4 * self.n or passes.is_sparse(self.x))
 
     @property
     def _whole_is_small(self) -> bool:
-        return self.p <= min(1000, 4 * self.n)
+        return self.p <= min(_SMALL, 4 * self.n)
 
     def whole_covariance(self) -> Array:
         """All p x p covariances by one symmetric product, for callers that will need most of them."""

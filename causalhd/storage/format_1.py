@@ -89,9 +89,10 @@ def _adding(**fields: Any) -> Callable[[Record], None]:
 
 
 def _controls(record: Record) -> None:
-    """No column was derived or marked as long-tailed, so a refit treats none as such."""
+    """No column was derived or marked as long-tailed or a code, so a refit treats none as such."""
     count = len(record.fields["positions"])
-    record.fields |= {"long_tailed": np.zeros(count, dtype=bool), "derived": np.zeros(count, dtype=bool)}
+    record.fields |= {name: np.zeros(count, dtype=bool) for name in ("long_tailed", "derived")}
+    record.fields["code_rows"] = np.zeros(count, dtype=np.intp)
 
 
 def _design(record: Record) -> None:

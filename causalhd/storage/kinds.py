@@ -59,6 +59,8 @@ KINDS = {
     "absorbed_groups": "design.absorb:_Groups",
     "direct_system": "design.absorb_system:Direct",
     "iterative_system": "design.absorb_system:Iterative",
+    "blocks": "matrices.blocks:Blocks",
+    "entries": "matrices.entries:Entries",
     "encoder": "formula.matrix:Encoder",
     "factor": "formula.factors:Factor",
     # Inference

@@ -16,6 +16,8 @@ from causalhd.estimators.balancing.lassos import Penalties, outcome_lasso
 from causalhd.estimators.balancing.programs import ArmProgram, Solver, UserConstraints
 from causalhd.estimators.balancing.reporting import with_diagnostics
 from causalhd.inference import Estimate
+from causalhd.learners.plug_in import PlugIn
+from causalhd.learners.union import union_of_controls
 from causalhd.registry import register
 from causalhd.scores.doubly_robust import with_means
 from causalhd.scores.propensity import Arms
@@ -28,7 +30,7 @@ from causalhd.solvers.penalty import Penalty
     "arb",
     title="Approximate residual balancing",
     estimands=("ate", "att", "atc"),
-    supports=("cluster", "weights", "keep"),
+    supports=("cluster", "weights", "keep", "sparse"),
     published={"target": "sample"},
     selects=True,
     use_when="Many controls and an outcome that is linear in a few of them; it needs no propensity model.",
@@ -69,7 +71,11 @@ def arb(
     notes = ["The elastic net was asked for, so the weights are not topped up."] if wants_net and top_up is None else []
     top_up = wants_top_up(top_up, not wants_net, "the refit, which takes no l1_ratio=, outcome_penalty= or folds=")
 
-    weights = _weights(design, arms, zeta, cap, solver, constraints)
+    # Thousands of codes cannot all be balanced at once. Those that no lasso selects are left to the top-up.
+    idle = design.controls.codes & top_up & (constraints is None)
+    if idle.any():
+        idle[union_of_controls(design, PlugIn()).selected] = False
+    weights = _weights(design.without(idle) if idle.any() else design, arms, zeta, cap, solver, constraints)
     if top_up:
         effect = with_top_up(design, arms, weights, union_models(design, arms))
     else:

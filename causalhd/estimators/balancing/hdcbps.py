@@ -24,7 +24,7 @@ from causalhd.solvers.losses import Balancing, Logistic, expit
     "hdcbps",
     title="High-dimensional covariate balancing propensity score",
     estimands=("ate", "att", "atc"),
-    supports=("cluster", "weights", "keep", "propensity"),
+    supports=("cluster", "weights", "keep", "propensity", "sparse"),
     selects=True,
     use_when="Many controls, and you want a lasso propensity that exactly balances those which predict the outcome.",
     citation="Ning, Peng and Imai (2020)",
@@ -67,8 +67,9 @@ def hdcbps(
         own = arms.arm == k
         loss = Balancing(Entropy(), own * odds, 1.0 - own)
         subject = f"{arm_name(design, k)} with the other"
+        columns = lasso.selected[~design.controls.codes[lasso.selected]]
         solution, relaxed = nearly_exact(
-            design, loss, lasso.selected, subject, solver, _features(design, lasso, family)
+            design, loss, columns, subject, solver, _features(design, lasso, columns, family)
         )
         odds[loss.rows] *= solution.weights
         notes += relaxed
@@ -88,12 +89,16 @@ def hdcbps(
     return with_diagnostics(effect, design, arms)
 
 
-def _features(design: Design, lasso: Lasso, family: Family) -> Array | None:
-    """For a model that is not linear: its mean and that mean's derivative in each selected coefficient."""
-    if family == "gaussian" or len(lasso.selected) == 0:
+def _features(design: Design, lasso: Lasso, columns: Array, family: Family) -> Array | None:
+    """For a model that is not linear: its mean, and that mean's derivative in the coefficient of each column.
+
+    The mean stands in for the selected codes too, since a rare one cannot be balanced exactly.
+    """
+    if len(lasso.selected) == 0 or (family == "gaussian" and len(columns) == len(lasso.selected)):
         return None
     mean = lasso.fitted
-    slope = (mean - design.y.min()) * (design.y.max() - mean) if family == "binomial" else mean
-    features = np.column_stack([mean, slope[:, None] * design.x[:, lasso.selected]])
+    slopes = {"gaussian": np.ones(design.n), "binomial": (mean - design.y.min()) * (design.y.max() - mean)}
+    slope = slopes.get(family, mean)
+    features = np.column_stack([mean, slope[:, None] * design.x[:, columns]])
     features -= whole_sample(design).shares @ features
     return features / np.sqrt(whole_sample(design).shares @ features**2)

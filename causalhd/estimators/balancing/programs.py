@@ -12,6 +12,7 @@ from causalhd.arrays import Array
 from causalhd.design import Design
 from causalhd.errors import CausalError, ConvergenceError, listing
 from causalhd.learners.samples import whole_sample
+from causalhd.matrices import passes
 from causalhd.overlap import LEAST_EFFECTIVE
 from causalhd.reuse import once
 from causalhd.scores.checks import arm_name
@@ -190,6 +191,7 @@ def _outside(design: Design, loss: Balancing) -> str:
     """A sentence on the controls whose target mean no weighted row reaches."""
     if (loss.own < 0).any():
         return ""
-    gaps = design.x[loss.rows] - np.average(design.x, axis=0, weights=design.weights * loss.target)
-    beyond = np.flatnonzero((gaps.min(axis=0) > 1e-9) | (gaps.max(axis=0) < -1e-9))
+    judged, target = np.flatnonzero(~design.controls.codes), design.weights * loss.target
+    gaps = passes.gather(design.x, judged, loss.rows, passes.dots(design.x, judged, target / target.sum()))
+    beyond = judged[(gaps.min(axis=1) > 1e-9) | (gaps.max(axis=1) < -1e-9)]
     return f"The target's mean of {listing(design.named(beyond))} is outside the arm's range. " * bool(len(beyond))

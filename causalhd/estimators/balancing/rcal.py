@@ -35,7 +35,7 @@ from causalhd.solvers.newton import Unbounded
     "rcal",
     title="Regularised calibrated estimation",
     estimands=("ate", "att", "atc"),
-    supports=("cluster", "weights", "keep", "propensity"),
+    supports=("cluster", "weights", "keep", "propensity", "sparse"),
     published={"refit": False},
     selects=True,
     use_when="Many controls, and you want an interval that survives a wrong propensity or a wrong outcome model.",

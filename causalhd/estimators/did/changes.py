@@ -175,7 +175,7 @@ def _outcome_model(changes: Changes, weights: Array) -> Projection:
             changes.without_controls,
         )
     if model.rank <= changes.x.shape[1]:
-        broken, involved = model.off_support(changes.x[treated])
+        broken, involved, _ = model.off_support(np.flatnonzero(treated))
         if count := int(broken.sum()):
             if len(changes.names) * treated.mean() ** count < CHANCE:
                 raise changes.no_overlap(np.isin(np.arange(len(changes.names)), involved) * 1.0)

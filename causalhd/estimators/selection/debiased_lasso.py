@@ -28,7 +28,7 @@ from causalhd.solvers.sample import Sample
     title="De-biased lasso",
     estimands=("coefficient",),
     treatments=("binary", "continuous", "several"),
-    supports=("cluster", "weights", "keep", "absorb"),
+    supports=("cluster", "weights", "keep", "absorb", "sparse"),
     published={"refit": False},
     selects=True,
     use_when="One or many coefficients of a sparse linear model, with intervals that can hold for all at once.",

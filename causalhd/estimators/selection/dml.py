@@ -25,7 +25,7 @@ from causalhd.scores.propensity import Arms
     title="Double machine learning",
     estimands=("ate", "att", "atc", "overlap", "late", "latt", "coefficient"),
     treatments=("binary", "categorical", "continuous", "several"),
-    supports=("cluster", "weights", "keep", "absorb", "propensity"),
+    supports=("cluster", "weights", "keep", "absorb", "propensity", "sparse"),
     instrument="optional",
     per_row=("folds",),
     selects=True,

@@ -21,7 +21,7 @@ from causalhd.scores.reporting import propensity_table, target_notes, with_selec
     title="Doubly robust group lasso",
     estimands=("ate", "att", "atc"),
     treatments=("binary", "categorical"),
-    supports=("cluster", "weights", "keep", "propensity"),
+    supports=("cluster", "weights", "keep", "propensity", "sparse"),
     published={"c": 1.1, "pooled_lasso": False, "leverage_correction": False},
     selects=True,
     use_when="Several treatment levels, and many controls of which the same few matter in each.",

@@ -29,7 +29,7 @@ from causalhd.scores.reporting import with_selection
     title="Doubly robust lasso",
     estimands=("ate", "att", "atc", "overlap", "late", "latt", "qte", "lqte"),
     instrument="optional",
-    supports=("cluster", "weights", "keep", "propensity"),
+    supports=("cluster", "weights", "keep", "propensity", "sparse"),
     published={"c": 1.1, "refit": "separate", "leverage_correction": False},
     selects=True,
     use_when="Many controls of which few matter, a binary treatment, and average, complier or quantile effects.",

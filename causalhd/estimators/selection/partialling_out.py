@@ -18,7 +18,7 @@ from causalhd.scores.reporting import with_selection
     title="Partialling-out lasso",
     estimands=("coefficient",),
     treatments=("binary", "continuous"),
-    supports=("cluster", "weights", "keep", "absorb"),
+    supports=("cluster", "weights", "keep", "absorb", "sparse"),
     published={"c": 1.1},
     selects=True,
     use_when="As double_selection, when you want the residual-on-residual form.",

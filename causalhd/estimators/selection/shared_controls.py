@@ -10,10 +10,11 @@ from causalhd.learners.crossfit import Nuisance, Split
 from causalhd.learners.plug_in import PlugIn, plug_in_lasso
 from causalhd.learners.refit import Fit, projection_on, refit
 from causalhd.learners.union import capped_union
+from causalhd.matrices import passes
 from causalhd.scores.cross_fitted import ArmModels
-from causalhd.solvers import passes
 from causalhd.solvers.sample import Sample
 
+_CELLS = 2**22  # that are read at a time
 _HANDFUL = 10  # rows, which all fall in one arm once in 500 times if the arms are equal
 
 
@@ -47,11 +48,17 @@ def _without_rare(sample: Sample, nuisance: Nuisance, columns: Array, kept: Arra
     """A logit gives a chance of 0 or 1 to a level that a handful of rows share, which a held-out row then belies."""
     if not nuisance.binary:
         return columns
+    judged = columns[~kept[columns] & (sample.code_rows[columns] == 0)]  # codes have a ridge instead
+    blocks = np.array_split(judged, 1 + len(judged) * sample.n // _CELLS)
+    return np.setdiff1d(columns, np.concatenate([_rare(sample, block) for block in blocks]))
+
+
+def _rare(sample: Sample, columns: Array) -> Array:
     values = passes.gather(sample.x, columns, sample.rows)
     commonest = np.maximum(
         (values == values.min(axis=1)[:, None]).sum(1), (values == values.max(axis=1)[:, None]).sum(1)
     )
-    return columns[kept[columns] | (sample.n - commonest >= _HANDFUL)]
+    return columns[sample.n - commonest < _HANDFUL]
 
 
 @dataclass(frozen=True, eq=False)

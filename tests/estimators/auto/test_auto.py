@@ -11,7 +11,7 @@ from scipy.special import expit
 import causalhd as chd
 from causalhd.learners import splines
 from causalhd.learners.search.stepwise import stepwise
-from causalhd.solvers import passes
+from causalhd.matrices import passes
 from causalhd.solvers.sample import Sample
 from tests import reference
 from tests.contract.cases import assert_same
