@@ -16,7 +16,7 @@ from causalhd.design.table import Table
 from causalhd.errors import CausalError, as_a_switch, require_count
 from causalhd.estimators.one_unit.study import LEAST_PERIODS
 from causalhd.inference.final import pointing_to_one_unit
-from causalhd.learners.prepared import wild_notes
+from causalhd.learners.prepared import preparation_notes
 from causalhd.overlap import Overlap, check_overlap, require_effective_sizes
 from causalhd.overlap.strata import strata_notes
 from causalhd.overlap.trimming import Trimming
@@ -180,7 +180,7 @@ class Call:
         if self.implied:
             notes.append(f"The method {method.name} was chosen, from the columns that the call names.")
         if method.unconfounded:
-            notes += wild_notes(design, winsorised=estimate.details.get("winsorized", False))
+            notes += preparation_notes(design, was_prepared=estimate.details.get("winsorized", False))
             notes += strata_notes(design)
             if asked.missing is None and _dropped_for_gaps(design):
                 notes.insert(0, f"Dropping rows biases the effect if gaps go with the outcome. {KEEPING_ROWS}")

@@ -45,7 +45,7 @@ class Controls:
     """Where the columns of `Design.x` came from."""
 
     encoder: Encoder
-    positions: Array  # of each column among the encoder's, which are in formula order
+    positions: Array  # of each column among the encoder's, in formula order; negative for one that sums up many
     centre: Array
     scale: Array
     two_valued: Array
@@ -74,8 +74,11 @@ class Controls:
     @property
     def groups(self) -> Array:
         """A label that the columns of one factor or spline share, as do a column and those derived from it."""
-        term_of = np.array(self.encoder.term_of, dtype=np.intp)
-        return np.where(self._of_one_factor, term_of.searchsorted(term_of[self.positions]), self.positions)
+        encoder, term_of = self.encoder, np.array(self.encoder.term_of, dtype=np.intp)
+        # The columns of a matrix have no more in common than those of a frame.
+        belong = [len(term) == 1 and bool(term[0].code or term[0] in encoder.levels) for term in encoder.terms]
+        first = np.where(np.array(belong, dtype=bool)[term_of], term_of.searchsorted(term_of), np.arange(len(term_of)))
+        return np.where(self.positions < 0, len(term_of) - self.positions, first[self.positions])
 
     def in_own_units(self, column: int, value: Array) -> Array:
         """Standardised values as they stood in the data."""
@@ -236,13 +239,13 @@ class Design:
         )
 
     def with_columns(
-        self, added: Sequence[tuple[int, str, Array]], changed: Mapping[int, Array] = {}, *, kept: bool = True
+        self, added: Sequence[tuple[int | None, str, Array]], changed: Mapping[int, Array] = {}, *, kept: bool = True
     ) -> "Design":
         """Some columns of x `changed`, and more `added`: each the column that it comes from, a name and values.
 
-        With `kept`, what comes from a kept column is kept too.
+        One that sums up many comes from None. With `kept`, what comes from a kept column is kept too.
         """
-        source = np.array([*range(self.p), *(j for j, _, _ in added)], dtype=np.intp)
+        source = np.array([*range(self.p), *(j or 0 for j, _, _ in added)], dtype=np.intp)
         controls, picked, is_new = self.controls.at(source), np.arange(len(source)), np.arange(len(source)) >= self.p
         made = np.empty((self.n, len(changed) + len(added)), order="F")
         for k, (j, values) in enumerate([*changed.items(), *enumerate((values for _, _, values in added), self.p)]):
@@ -253,6 +256,8 @@ class Design:
             controls.two_valued[j], controls.derived[j] = moments.two_valued[0], is_new[j]
             controls.of_factors[j] = controls.long_tailed[j] = False
             controls.code_rows[j] = 0
+        sums = self.p + np.flatnonzero([j is None for j, _, _ in added])
+        controls.positions[sums] = controls.positions.min(initial=0) - 1 - np.arange(len(sums))
         return replace(
             self,
             x=passes.assembled(self.x, picked, made),

@@ -27,6 +27,7 @@ class Sampling:
     strata: Array | None = None
     drawn: Array | None = None  # the clusters, or rows, drawn in each stratum; some may have no row left
     in_sample: bool = False  # the rows' controls count as given, so an average effect is that on these rows
+    summarised: float = 0.0  # parameters for each row that were fitted to make some of the controls
 
     @classmethod
     def of(cls, rows: int, clusters: Array | None = None, small_sample: bool = True) -> "Sampling":

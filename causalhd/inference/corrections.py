@@ -38,6 +38,8 @@ def corrected(estimate: Estimate, sampling: Sampling) -> Estimate:
     df, tilt, residuals = estimate.df, None, estimate.residuals
     if left_out := _leaves_rows_out(estimate, sampling):
         estimate = _rows_left_out(estimate)
+    if sampling.small_sample and sampling.summarised:
+        estimate = _inflated_by(estimate, np.full((len(sampling.weights), 1), (1 - sampling.summarised) ** -0.5))
     if sampling.small_sample and estimate.jackknifed:
         count = np.inf if sampling.clusters is None else sampling.clusters.max() + 1
         # The jackknife has (G - 1) / G for the sandwich's G / (G - 1).

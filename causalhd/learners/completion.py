@@ -8,18 +8,18 @@ from collections.abc import Sequence
 from dataclasses import dataclass
 
 import numpy as np
-from scipy.special import fdtrc
 
 from causalhd.arrays import Array
 from causalhd.design import Design
 from causalhd.design.sizes import rows_per_unit
 from causalhd.errors import CausalError
+from causalhd.learners.levels import LevelMeans, predicts
 from causalhd.learners.refit import projection_on
 from causalhd.learners.samples import whole_sample
 from causalhd.solvers.projection import Projection
 
 PLENTIFUL = 20  # rows for each control, at which keeping them all adds 5% to the variance
-_MATTERS = 0.01  # the p-value under which a factor none of whose levels was chosen enters all the same
+_MOST_CODES = 1000  # in one model, whose time grows with their cube; more are summed up instead
 
 
 @dataclass(frozen=True)
@@ -35,7 +35,8 @@ class Choice:
         if not complete or design.as_given:
             return cls(selected, selected)
         selected = _with_whole_terms(design, selected, by_arm)
-        return cls(selected, np.arange(design.p) if is_plentiful(design, design.p, by_arm=by_arm) else selected)
+        takes_all = is_plentiful(design, design.p, by_arm=by_arm) and design.controls.codes.sum() <= _MOST_CODES
+        return cls(selected, np.arange(design.p) if takes_all else selected)
 
     @classmethod
     def joined(cls, choices: Sequence["Choice"]) -> "Choice":
@@ -60,18 +61,22 @@ def _with_whole_terms(design: Design, selected: Array, by_arm: bool) -> Array:
     residuals = [model.residual(values) for values in (design.y, *assigned.T)]
     for group in partial[np.lexsort((sizes[partial], taken[partial] == 0))]:
         members = groups == group
-        term = projection_on(sample, np.flatnonzero(members))
+        columns, is_factor = np.flatnonzero(members), design.controls.of_factors[members].all()
+        is_large = is_factor and len(columns) > _MOST_CODES and design.controls.codes[members].any()
+        term = LevelMeans(design, columns) if is_large else projection_on(sample, columns)
         if taken[group] or _predicts(term, residuals):
             rows = _information(design, term.residual(assigned[:, 0]), by_arm)
             # A least-squares fit may use half of its rows. The logits and regressions of each arm need more to spare.
-            if (chosen | members).sum() + assigned.shape[1] < rows / (5 if by_arm else 2):
+            if not is_large and (chosen | members).sum() + assigned.shape[1] < rows / (5 if by_arm else 2):
                 chosen |= members
-            elif not by_arm and design.controls.of_factors[members].all() and members.sum() > design.n / 4:
+            elif is_large or (is_factor and not by_arm and len(columns) > design.n / 4):
                 _refuse_if_confounding(design, members, term, residuals)
     return np.flatnonzero(chosen)
 
 
-def _refuse_if_confounding(design: Design, members: Array, term: Projection, residuals: Sequence[Array]) -> None:
+def _refuse_if_confounding(
+    design: Design, members: Array, term: Projection | LevelMeans, residuals: Sequence[Array]
+) -> None:
     """A factor with too many levels to enter whole can still be absorbed."""
     if _predicts(term, residuals[:1]) and _predicts(term, residuals[1:]):
         name = design.controls.terms[members.argmax()]
@@ -94,9 +99,5 @@ def _information(design: Design, assigned: Array, by_arm: bool) -> float:
     return float(rows / rows_per_unit(assigned, design.clusters) / np.mean(design.weights**2))
 
 
-def _predicts(term: Projection, residuals: Sequence[Array]) -> bool:
-    """The F test of a term's columns, for any of the residuals."""
-    count, left = max(term.rank - 1, 1), len(term.shares) - term.rank
-    explained = [term.shares @ term.fitted(values) ** 2 / max(term.shares @ values**2, 1e-300) for values in residuals]
-    share = min(max(explained), 1 - 1e-12)
-    return bool(fdtrc(count, left, share / count / ((1 - share) / left)) < _MATTERS)
+def _predicts(term: Projection | LevelMeans, residuals: Sequence[Array]) -> bool:
+    return any(predicts(term.fitted(values), values, term.shares, term.rank) for values in residuals)

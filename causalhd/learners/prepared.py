@@ -1,4 +1,4 @@
-"""The controls as a lasso needs them: wild values reined in, skew allowed for, near-collinearity undone."""
+"""The controls as a lasso needs them: wild values reined in, skew and collinearity undone, codes summed up."""
 
 import numpy as np
 
@@ -8,6 +8,7 @@ from causalhd.errors import counted, listing
 from causalhd.learners.collinearity import own_parts
 from causalhd.learners.samples import whole_sample
 from causalhd.learners.skew import useful_ranks
+from causalhd.learners.summaries import with_summaries
 from causalhd.learners.wild_values import Tail, followers, long_tailed, wild_tails
 
 
@@ -15,7 +16,9 @@ def prepared(design: Design) -> Design:
     """The design itself if its controls need nothing. Any new columns come after the formula's."""
     if design.as_given:
         return design
-    ready = design.shared("prepared", lambda: _with_own_parts(_with_ranks(winsorised_design(design), design)))
+    ready = design.shared(
+        "prepared", lambda: with_summaries(_with_own_parts(_with_ranks(winsorised_design(design), design)))
+    )
     ready.shared("prepared", lambda: ready)
     return ready
 
@@ -53,7 +56,12 @@ def _with_own_parts(design: Design) -> Design:
     return design.with_columns([(j, f"what {design.names[j]} adds", part) for j, part in parts.items()], kept=False)
 
 
-def wild_notes(design: Design, *, winsorised: bool) -> list[str]:
+def preparation_notes(design: Design, *, was_prepared: bool) -> list[str]:
+    added = prepared(design).notes[len(design.notes) :] if was_prepared and design.controls.code_rows.any() else ()
+    return [*_wild_notes(design, winsorised=was_prepared), *added]
+
+
+def _wild_notes(design: Design, *, winsorised: bool) -> list[str]:
     """Name the wild values, whether they were winsorised or fitted as they stand."""
     tails = sorted(wild_tails(design), key=lambda tail: -tail.share)
     if not tails:

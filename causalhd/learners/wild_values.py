@@ -68,7 +68,9 @@ def long_tailed(design: Design) -> dict[int, bool]:
     if not suspects:
         return {}
     terms = [encoder.terms[k] for k in encoder.term_of]
-    alone = [term[0] for term in terms if len(term) == 1]
+    # Each column of a matrix is a variable of its own, so a matrix counts once.
+    alone = [term[0] for term in terms if len(term) == 1 and term[0].code]
+    alone += [term[0] for term in encoder.terms if len(term) == 1 and not term[0].code]
     columns_of, bare = Counter(factor.variables for factor in alone), {f.name for f in alone if not f.code}
     judged = {}
     for j in suspects:

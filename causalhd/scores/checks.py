@@ -27,8 +27,8 @@ class NoCounterparts(CausalError):
 
 def is_slight(share: Array, target: Array) -> Array:
     """Whether a share of the target is too small to matter. If a model is wrong there by a standard deviation of
-    the outcome, the estimate moves by a quarter of an experiment's standard error at most."""
-    return share < np.sqrt(target @ target) / 2
+    the outcome, the estimate moves by half of an experiment's standard error at most."""
+    return share < np.sqrt(target @ target)
 
 
 def require_room(design: Design, parameters: int, rows: int, where: str) -> None:

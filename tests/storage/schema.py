@@ -46,6 +46,7 @@ def one_of_every_kind():
     newer = [synthetic, rare, several, several["y"].randomization_test(99), *linear_models(), *decisions()]
     newer += [several["y"].table_one(), several["y"].e_value(), FITS["rd"]().density_test()]
     newer.append(fit("aipw", "event ~ z | x1").group_effects("x1", ratio="risk"))
+    newer.append(chd.fit("y ~ d | .", chd.datasets.simulate("claims"), "double_selection"))
     return [*newer, *cohort(), *members([make() for make in FITS.values()]).values()]
 
 

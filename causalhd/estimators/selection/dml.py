@@ -8,6 +8,7 @@ from causalhd.design import Design
 from causalhd.errors import CausalError
 from causalhd.estimators.selection.dml_scores import CrossFitting, interactive, partially_linear
 from causalhd.inference import Estimate
+from causalhd.inference.corrections import corrected
 from causalhd.learners.crossfit import Learner
 from causalhd.learners.folds import partitions
 from causalhd.learners.named import CvLasso, Flexible, PostLasso, find_learner
@@ -90,6 +91,7 @@ def dml(
     top_up = all(isinstance(choice, str) for _, choice in choices) if top_up is None else top_up
     plan = CrossFitting(learners[0], learners[1], splits, seed, rule, top_up)
     effect = partially_linear(design, plan) if linear else interactive(design, plan, Arms.of(design, estimand), clip)
+    effect = corrected(effect, design.sampling)  # only this design knows what its summaries cost
     names = dict.fromkeys(choice if isinstance(choice, str) else type(choice).__name__ for _, choice in choices)
     facts = {"Learner": ", ".join(names), "Folds x repeats": f"{splits[0].max() + 1} x {repeats}"}
     return effect.described(facts=facts, winsorized=winsorize, folds=design.on_index(splits[0], "fold"))

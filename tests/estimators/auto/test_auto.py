@@ -11,7 +11,7 @@ from scipy.special import expit
 import causalhd as chd
 from causalhd.learners import splines
 from causalhd.learners.search.stepwise import stepwise
-from causalhd.matrices import passes
+from causalhd.matrices import dense
 from causalhd.solvers.sample import Sample
 from tests import reference
 from tests.contract.cases import assert_same
@@ -152,7 +152,7 @@ def test_the_search_never_holds_its_candidates_for_every_row():
 def test_blocks_of_rows_change_no_answer(feature, monkeypatch):
     data = chd.datasets.simulate("corners", 3000, 12, feature=feature)
     whole = chd.fit("y ~ d | .", data, **data.attrs["options"])
-    monkeypatch.setattr(passes, "_BLOCK", 1)
+    monkeypatch.setattr(dense, "_BLOCK", 1)
     assert_same(chd.fit("y ~ d | .", data, **data.attrs["options"]), whole, within=1e-6)
 
 

@@ -1,0 +1,142 @@
+"""Adjustment for thousands of codes or levels, each of which confounds too little for a lasso to see.
+
+Fit the outcome and the treatment on all of them by least squares, and keep the fitted values as controls. A
+regression on those few columns has the coefficient and the residuals of the regression on all, and weights that
+balance them remove the same bias. The fits take some passes over the entries, and no matrix of all the columns.
+"""
+
+from collections.abc import Sequence
+from dataclasses import replace
+
+import numpy as np
+from scipy.sparse.linalg import LinearOperator, lsqr
+
+from causalhd.arrays import Array
+from causalhd.design import Design
+from causalhd.design.absorb import is_nested
+from causalhd.errors import ConvergenceError, listing
+from causalhd.learners.completion import is_plentiful
+from causalhd.learners.levels import LevelMeans, predicts
+from causalhd.learners.plug_in import PlugIn, plug_in_lasso
+from causalhd.learners.refit import projection_on
+from causalhd.learners.samples import whole_sample
+from causalhd.learners.union import assignment_lasso, outcome_lasso
+from causalhd.matrices import passes
+from causalhd.solvers.projection import Projection
+
+MANY_LEVELS = 200  # a factor with fewer enters as it stands, with its own effects in each arm
+_LEAST_ROWS = 4  # for each level on average; with fewer, most levels would hold one arm only
+_FOR_A_TEST, _FOR_A_FIT = 1e-3, 1e-7  # of the residual's correlation with the columns
+_STEPS = 2000
+_NOTHING = 1e-6  # of a variable's standard deviation; a fit that adds less is rounding
+
+
+def with_summaries(design: Design) -> Design:
+    """Large factors are replaced by such columns. Other codes get them if they matter beyond the selected ones."""
+    if not design.controls.code_rows.any():
+        return design
+    design = _with_count(design)
+    responses = {design.outcome: design.y}
+    for part in filter(None, [design.treatment, design.instrument]):
+        responses |= dict(zip(part.labels, part.columns.T))
+    factors = _large_factors(design, list(responses.values()))
+    levels = np.any([np.zeros(design.p, dtype=bool), *factors.values()], axis=0)
+    held = np.flatnonzero(~levels)[_chosen(design.without(levels) if factors else design)]
+    base = projection_on(whole_sample(design), held)
+    residuals = [base.residual(values) for values in responses.values()]
+    others = np.setdiff1d(np.arange(design.p), held)
+    takes_all = _has_room(design, design.p - np.count_nonzero(levels), np.count_nonzero(levels)) and (
+        is_plentiful(design, len(others) - np.count_nonzero(levels), by_arm=True)
+        if factors
+        else _any_matters(design, base, others, residuals)
+    )
+    if not (takes_all or factors):
+        return design
+    summed = others if takes_all else np.flatnonzero(levels)
+    added = [
+        (None, f"fit of {name} on {listing(factors) or 'the other codes'}", fitted)
+        for name, left in zip(responses, residuals)
+        if (fitted := _fitted(design, base, summed, left, _FOR_A_FIT)).std() > _NOTHING * left.std()
+    ]
+    ready = design.with_columns(added)
+    kept = np.isin(np.arange(ready.p), held) | (np.arange(ready.p) >= design.p)
+    sampling = replace(design.sampling, summarised=(len(summed) - _within_clusters(design, factors)) / design.n)
+    what = f"levels of {listing(factors)}" if len(summed) == np.count_nonzero(levels) else "other columns"
+    note = f"All {len(summed):,} {what} are adjusted for, through their least-squares fits of {listing(responses)}."
+    ready = replace(ready, kept=kept, sampling=sampling, notes=(*design.notes, note))
+    return ready.without(np.pad(levels, (0, len(added))))
+
+
+def _with_count(design: Design) -> Design:
+    """How many codes a row has. Sicker patients have more of every kind, though no single one shows it."""
+    columns = np.flatnonzero(design.controls.codes & ~design.controls.of_factors)
+    shares = design.controls.code_rows[columns] / design.n
+    count = passes.combine(design.x, columns, np.sqrt(shares * (1 - shares)))
+    if len(columns) < MANY_LEVELS or count.std() < _NOTHING:
+        return design
+    return design.with_columns([(None, "the number of codes", count)], kept=False)
+
+
+def _large_factors(design: Design, responses: Sequence[Array]) -> dict[str, Array]:
+    """The columns of each that matters, or that has so many rows for each level that it costs little."""
+    controls, factors = design.controls, {}
+    term_of = np.where(controls.of_factors, np.array(controls.encoder.term_of)[controls.positions], -1)
+    for term in np.flatnonzero(np.bincount(term_of + 1)[1:] >= MANY_LEVELS):
+        members = term_of == term
+        means = LevelMeans(design, np.flatnonzero(members))
+        centred = (values - means.shares @ values for values in responses)
+        if _LEAST_ROWS * means.rank <= design.n and (
+            is_plentiful(design, means.rank, by_arm=False)
+            or design.kept[members].all()
+            or any(predicts(means.fitted(values), values, means.shares, means.rank) for values in centred)
+        ):
+            factors[controls.at(np.flatnonzero(members)[:1]).terms[0]] = members
+    return factors
+
+
+def _chosen(design: Design) -> Array:
+    """The controls that lassos choose for the outcome or the assignment."""
+    part, fits = design.assignment, [outcome_lasso(design)]
+    if part.levels:
+        fits += [assignment_lasso(design, PlugIn(), arm) for arm in range(len(part.levels) == 2, len(part.levels))]
+    else:
+        fits += [plug_in_lasso(whole_sample(design), values, PlugIn(), kept=design.kept) for values in part.columns.T]
+    return np.unique(np.concatenate([fit.selected for fit in fits]))
+
+
+def _has_room(design: Design, columns: int, levels: int) -> bool:
+    """A fit may use half of the rows. A fit of a rare arm on more columns than it has rows would separate it."""
+    smallest = np.bincount(design.assignment.arm).min() if design.assignment.levels else design.n
+    return bool(columns + levels <= design.n / 2 and columns <= smallest)
+
+
+def _any_matters(design: Design, base: Projection, columns: Array, residuals: Sequence[Array]) -> bool:
+    fits = ((_fitted(design, base, columns, left, _FOR_A_TEST), left) for left in residuals)
+    return any(predicts(fitted, left, base.shares, len(columns) + 1) for fitted, left in fits)
+
+
+def _fitted(design: Design, base: Projection, columns: Array, residual: Array, tolerance: float) -> Array:
+    """What the columns add to the fit `base`, whose residual is given."""
+    root = np.sqrt(base.shares)
+
+    def forward(coef: Array) -> Array:
+        return root * base.residual(passes.combine(design.x, columns, coef))
+
+    def backward(values: Array) -> Array:
+        return passes.dots(design.x, columns, root * values)  # these are orthogonal to the base already
+
+    operator = LinearOperator((design.n, len(columns)), forward, backward, dtype=float)
+    coef, reason, *_ = lsqr(operator, root * residual, atol=tolerance, btol=tolerance, conlim=0, iter_lim=_STEPS)
+    if reason == 7:  # lsqr's code for running out of steps
+        raise ConvergenceError(
+            "The least-squares fit on the codes did not converge. Use absorb= for factors with many levels."
+        )
+    return forward(coef) / root
+
+
+def _within_clusters(design: Design, factors: dict[str, Array]) -> int:
+    """Levels that lie within clusters take nothing from the clusters' scores."""
+    if design.clusters is None:
+        return 0
+    each = (np.flatnonzero(members) for members in factors.values())
+    return sum(len(own) for own in each if is_nested(LevelMeans(design, own).labels, design.clusters))
