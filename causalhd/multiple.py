@@ -41,12 +41,8 @@ def fit_tables(call: Call, tables: list[Table]) -> AnyResults:
     return fit_outcomes(call, tables[0])
 
 
-def _rows_of(table: Table) -> int:
-    return len(table.raw(table.names[0]) if table.index is None else table.index)
-
-
 def _fits(call: Call, tables: list[Table]) -> list[Any]:
-    seconds = _SECONDS_PER_ROW * _rows_of(tables[0]) * len(tables)
+    seconds = _SECONDS_PER_ROW * len(tables[0]) * len(tables)
     return list(parallel_map(_fit, tables, call, seconds=seconds, label="Imputations"))
 
 
@@ -57,7 +53,7 @@ def _fit(table: Table, call: Call) -> Results | SeveralOutcomes:
 def _of_imputed(call: Call, tables: list[Table]) -> PooledResults:
     if call.request.missing == "impute":
         raise CausalError("The data are imputed already.", {"missing": None})
-    if len(set(map(_rows_of, tables))) > 1:
+    if len(set(map(len, tables))) > 1:
         raise CausalError("A list as data holds imputations of one table, and these differ in their number of rows.")
     fits = _fits(call, tables)
     incomplete = imputed_columns(fits, lambda k, name: tables[k].column(name))
@@ -69,7 +65,7 @@ def _imputing(call: Call, table: Table) -> AnyResults:
         Analysis.of(for_outcome(call, outcome), table)
     terms = outcome_terms(call.request.formula, table.names)
     outcomes = [read_outcome(term, table, call.cause, keeps_rows=True)[0] for term in terms]
-    request, marked = standing_in(replace(call.request, missing=None), table, "the outcomes", np.zeros(_rows_of(table)))
+    request, marked = standing_in(replace(call.request, missing=None), table, "the outcomes", np.zeros(len(table)))
     data, incomplete = incomplete_controls(request, marked)
     if not incomplete:
         return fit_outcomes(call, table)

@@ -25,7 +25,9 @@ def as_matrix(values: Any, name: str) -> Array | Entries:
         raise CausalError(f"The matrix {name!r} has no columns. Leave it out.")
     if sparse.issparse(values):
         return Entries.of_scipy(values)
-    require_dense(*values.shape, f"Pass {name!r} as a scipy matrix if it is mostly zeros, or use fewer columns.")
+    require_dense(
+        len(values), values.shape[1], f"Pass {name!r} as a scipy matrix if it is mostly zeros, or use fewer columns."
+    )
     return np.asarray(np.ma.filled(values.astype(float, order="F", copy=False), np.nan))
 
 
@@ -37,6 +39,12 @@ def holds_zeros(dtype: Any) -> bool:
 def as_entries(values: pd.arrays.SparseArray) -> Entries:
     rows, stored = values.sp_index.to_int_index().indices, values.sp_values
     return Entries.of_vector(rows[stored != 0], stored[stored != 0], len(values))
+
+
+def column_of(matrix: Array | Entries, j: int, name: str) -> Array:
+    if j >= (width := matrix.width if isinstance(matrix, Entries) else matrix.shape[1]):
+        raise CausalError(f"There is no column {name}[{j}]: the matrix {name!r} has {width:,}, numbered from 0.")
+    return matrix.column(j) if isinstance(matrix, Entries) else matrix[:, j]
 
 
 def gaps_of(matrices: Mapping[str, Control], length: int) -> dict[str, Array]:

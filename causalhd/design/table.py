@@ -69,6 +69,9 @@ class Table:
                 "Give them one index, or pass arrays if they are in the same order."
             )
 
+    def __len__(self) -> int:
+        return np.shape(self._data[self._labels[self.names[0]]])[0] if self.index is None else len(self.index)
+
     def with_columns(self, columns: Mapping[str, Any]) -> "Table":
         """The same rows, with some columns replaced or added. Their values are placed by position."""
         table = copy(self)
@@ -77,10 +80,13 @@ class Table:
         return table
 
     def raw(self, name: str) -> pd.Series:
-        """The column with its own dtype."""
+        """The column with its own dtype. `codes[3]` is a column of the matrix `codes`."""
         if name in self._replaced:
             return self.aligned(self._replaced[name], name)
         if name not in self._labels:
+            matrix, _, number = name.removesuffix("]").rpartition("[")
+            if matrix in self._compact and number.isdecimal():
+                return self.aligned(matrix_terms.column_of(self.matrix(matrix), int(number), matrix), name)
             require_columns([name], self.names)
         if name in self._repeated:
             raise CausalError(f"The data have more than one column named {name!r}. Rename or drop one.")
@@ -118,7 +124,7 @@ class Table:
         if not self._positions_agree or not isinstance(self._data, pd.DataFrame | Mapping):
             return set()
         if isinstance(self._data, pd.DataFrame):
-            found = map(matrix_terms.holds_zeros, self._data.dtypes.tolist())
+            found = (matrix_terms.holds_zeros(dtype) for dtype in self._data.dtypes.tolist())
         else:
             found = (
                 matrix_terms.is_matrix_like(values) or matrix_terms.holds_zeros(getattr(values, "dtype", None))
@@ -141,6 +147,17 @@ class Table:
         if values.ndim == 2:
             return matrix_terms.as_matrix(values, name)
         return matrix_terms.as_entries(getattr(values, "array", values))
+
+    def contents(self) -> dict[str, Any]:
+        """As `fit` takes data, with rows matched by position. Columns with repeated names are left out."""
+        compact = self._compact - self._replaced.keys()
+        return {
+            name: getattr(given := self._data[self._labels[name]], "array", given)
+            if name in compact
+            else self.raw(name).reset_index(drop=True)
+            for name in self.names
+            if name not in self._repeated
+        }
 
     def is_empty(self, name: str) -> bool:
         return name not in self._repeated and bool(self.raw(name).isna().all())

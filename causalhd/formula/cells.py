@@ -2,7 +2,7 @@
 
 import math
 from collections.abc import Iterator, Sequence
-from typing import TypeAlias
+from typing import TypeAlias, cast
 
 import numpy as np
 import pandas as pd
@@ -50,7 +50,7 @@ def most_cells(values: Values, length: int) -> int:
     """How many `cells` goes through."""
     leader = _leader(values)
     others = [width_of(v) for k, v in enumerate(values) if k != leader and not isinstance(v, pd.Categorical)]
-    return (length if leader is None else len(values[leader].values)) * math.prod(others)
+    return (length if leader is None else len(cast(Entries, values[leader]).rows)) * math.prod(others)
 
 
 def cells(values: Values, length: int) -> tuple[Array, Array, Array]:
@@ -60,7 +60,7 @@ def cells(values: Values, length: int) -> tuple[Array, Array, Array]:
     if leader is None:
         rows, columns, held = np.arange(length), np.zeros(length, np.intp), np.ones(length)
     else:
-        first = values[leader]
+        first = cast(Entries, values[leader])
         rows, columns, held = first.rows, np.repeat(steps[leader] * np.arange(first.width), first.counts), first.values
     for k, value in enumerate(values):
         if isinstance(value, pd.Categorical):

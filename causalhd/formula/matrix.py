@@ -58,7 +58,9 @@ class Encoder:
         term_of = np.repeat(np.arange(len(widths)), widths).tolist()
         if not self.names:
             self.term_of = term_of
-            self.names = [":".join(parts) for term in self.terms for parts in itertools.product(*map(labels.get, term))]
+            self.names = [
+                ":".join(parts) for term in self.terms for parts in itertools.product(*map(labels.__getitem__, term))
+            ]
         elif term_of != self.term_of:
             k, fitted = next((k, w) for k, w in enumerate(np.bincount(self.term_of)) if w != widths[k])
             raise CausalError(f"{term_name(self.terms[k])!r} had {fitted:,} columns in the fit, and has {widths[k]:,}.")

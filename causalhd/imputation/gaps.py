@@ -19,7 +19,14 @@ def incomplete_controls(request: Request, table: Table) -> tuple[Selection, dict
     """The rows that have all but some controls, and the columns with gaps there that the formula does not fill."""
     data = select(replace(request, incomplete_controls=True), table)
     required = {name for term in data.roles.controls for factor in term for name in factor.required}
-    columns = {name: data.columns[name] for name in data.missing_counts if name in required}
+    gappy = [name for name in data.missing_counts if name in required]
+    if matrices := [name for name in gappy if name in data.matrices]:
+        raise CausalError(
+            f"{matrices[0]!r} has missing cells, and a matrix or sparse column is not filled in. Fill it first, or "
+            "give the columns with gaps as dense ones.",
+            {"missing": "drop"},
+        )
+    columns = {name: data.columns[name] for name in gappy}
     incomplete = {name: values for name, values in columns.items() if pd.isna(values).any()}
     if empty := [name for name, values in incomplete.items() if pd.isna(values).all()]:
         raise CausalError(

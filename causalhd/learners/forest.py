@@ -12,6 +12,7 @@ from causalhd.forest.grow import Training
 from causalhd.forest.local import LocalFit
 from causalhd.forest.relabel import LinearMoment
 from causalhd.forest.settings import Settings
+from causalhd.learners.focus import in_focus
 from causalhd.learners.folds import draw_folds
 from causalhd.learners.lasso import Path, cv_lasso
 from causalhd.learners.refit import is_constant_on
@@ -29,11 +30,10 @@ def learn(sample: Sample, y: Array, *, binary: bool, seed: int) -> Array:
     if is_constant_on(sample, y):
         return np.full(len(y), y[sample.rows[0]])
     rows = sample.rows
-    training = Training.of(
-        sample.x[rows], sample.shares[rows], None if sample.clusters is None else sample.clusters[rows]
-    )
+    x = sample.x[:, in_focus(sample, [y])] if sample.code_rows.any() else np.asarray(sample.x)
+    training = Training.of(x[rows], sample.shares[rows], None if sample.clusters is None else sample.clusters[rows])
     settings = Settings(num_trees=200, group_size=1)
-    return stacked_means(sample, training, y[:, None], settings, (seed,), binary=binary)[:, 0]
+    return stacked_means(sample, training, y[:, None], settings, (seed,), binary=binary, x=x)[:, 0]
 
 
 def forest_means(training: Training, y: Array, settings: Settings, seed: tuple[int, ...]) -> LocalFit:
@@ -51,10 +51,12 @@ def stacked_means(
     *,
     binary: bool,
     kept: Array | None = None,
+    x: Array | None = None,
 ) -> Array:
     """For each column of `y`, a lasso plus as much of a forest on its residuals as helps out of bag.
 
-    `training` holds the sample's rows. With `binary` the lasso is a logit, and the means are probabilities.
+    `training` holds the sample's rows of `x`, by default all its columns.
+    With `binary` the lasso is a logit, and the means are probabilities.
     """
     rows, others = sample.rows, np.flatnonzero(sample.shares == 0)
     linear = _lassos(sample, y, generator(*seed), binary, kept)
@@ -62,7 +64,7 @@ def stacked_means(
     fit, forest = forest_means(training, residual, settings, seed), np.empty_like(linear)
     forest[rows] = fit.predict(None)
     if len(others):
-        forest[others] = fit.predict(sample.x[others])
+        forest[others] = fit.predict((sample.x if x is None else x)[others])
     agreement, size = (training.weights @ (forest[rows] * values) for values in (residual, forest[rows]))
     means = linear + forest * np.clip(agreement.sum() / (size.sum() or 1), 0, _MOST_STRETCH)
     if not binary:

@@ -3,10 +3,12 @@
 import numpy as np
 
 from causalhd.arrays import Array
+from causalhd.learners.focus import in_focus
 from causalhd.learners.plug_in import PlugIn, plug_in_lasso
 from causalhd.learners.search.columns import Columns
 from causalhd.learners.search.search import Search, seeds_of
 from causalhd.learners.search.terms import raw
+from causalhd.matrices import passes
 from causalhd.solvers.losses import expit
 from causalhd.solvers.sample import Sample
 
@@ -14,7 +16,15 @@ from causalhd.solvers.sample import Sample
 def learn(sample: Sample, y: Array, *, binary: bool, seed: int) -> Array:
     """The plug-in lasso's columns, and the steps, bends and interactions that are worth their price."""
     linear = plug_in_lasso(sample, y, PlugIn(), logistic=binary)
+    selected = linear.selected
+    if sample.code_rows.any() or passes.is_sparse(sample.x):  # the other codes stay in through the lasso's index
+        read = in_focus(sample, [y])
+        sample, selected = (
+            Sample(sample.x[:, read], sample.shares, sample.clusters),
+            np.isin(read, selected).nonzero()[0],
+        )
     columns = Columns(sample, [linear.index] if len(linear.selected) > 1 else [])
-    search = Search(columns, y, raw(linear.selected), binary, seeds=seeds_of(columns, linear.selected))
+    kept = selected if len(selected) == len(linear.selected) else np.append(selected, sample.p)
+    search = Search(columns, y, raw(kept), binary, seeds=seeds_of(columns, selected))
     index = search.index(search.run(brief=binary))
     return expit(index) if binary else np.asarray(index)

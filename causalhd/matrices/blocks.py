@@ -88,11 +88,19 @@ class Blocks:
     def __array__(self, dtype: Any = None, copy: bool | None = None) -> Array:
         return self[:].astype(dtype or float, copy=False)
 
+    @property
+    def T(self) -> Array:
+        """Filled in, as by `np.asarray`."""
+        return self[:].T
+
     def uncentred(self, centre: Array, scale: Array) -> Any:
         """`x * scale + centre` as scipy's compressed rows, for the moments that x was standardised by."""
         part = self._all
-        held = scipy.sparse.csc_array(self.dense[:, part.dense] * scale[part.in_dense] + centre[part.in_dense])
-        both = scipy.sparse.hstack([held, self.entries.as_scipy()[:, part.sparse]], format="csc")
+        held = self.dense[:, part.dense] * scale[part.in_dense] + centre[part.in_dense]
+        held[np.abs(held) < 1e-14 * np.abs(centre[part.in_dense])] = 0  # what rounding leaves of a zero
+        both = scipy.sparse.hstack(
+            [scipy.sparse.csc_array(held), self.entries.as_scipy()[:, part.sparse]], format="csc"
+        )
         return both[:, np.argsort(np.append(part.in_dense, part.in_sparse))].tocsr()
 
     def _split(self, columns: Array, centre: Array) -> _Split:

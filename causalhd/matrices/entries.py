@@ -43,7 +43,8 @@ class Entries:
             own.sum_duplicates()
             own.eliminate_zeros()
         rows = own.indices.astype(np.int32, copy=False).view(np.uint32)
-        return cls(own.indptr.astype(np.intp), *(np.require(a, None, "CW") for a in (rows, own.data)), own.shape[0])
+        rows, values = np.require(rows, None, "CW"), np.require(own.data, None, "CW")
+        return cls(own.indptr.astype(np.intp), rows, values, own.shape[0])
 
     @classmethod
     def joined(cls, parts: Sequence["Entries"]) -> "Entries":

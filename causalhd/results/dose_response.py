@@ -7,6 +7,8 @@ import numpy as np
 
 from causalhd.arrays import Array
 from causalhd.errors import CausalError, listing
+from causalhd.learners.focus import focused
+from causalhd.learners.summaries import with_summaries
 from causalhd.parallel import workers
 from causalhd.results.curves import DoseResponse
 from causalhd.results.fitted import Fitted
@@ -23,8 +25,9 @@ def dose_response(result: Fitted, doses: Sequence[float] | None) -> DoseResponse
     from causalhd.scores.dose import DoseModel  # scipy's splines are slow to import
 
     _require_dose(result)
-    design, name = result.design, result.design.treatment.name
+    name = result.design.treatment.name
     with workers(None, None):
+        design = focused(with_summaries(result.design))
         model = DoseModel(design)
         supported = _supported_grid(model)
         chosen = supported if doses is None else _checked(model, doses, supported)

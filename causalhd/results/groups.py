@@ -16,6 +16,7 @@ from causalhd.formula.factors import Column, level_name
 from causalhd.inference import Estimate
 from causalhd.inference.anderson_rubin import WEAK_F
 from causalhd.inference.estimate import stacked
+from causalhd.learners.focus import focused
 from causalhd.results.block import Block
 from causalhd.results.circular import is_cut_from
 from causalhd.results.effects import Effects, WaldTest
@@ -101,7 +102,7 @@ def refuse_own_predictions(result: Fitted, values: Column) -> None:
     if result.estimate.predict is None:
         return
     held_out = result.estimate.predict(None).reshape(result.nobs, -1) / result.bse.to_numpy()
-    if is_cut_from(result._own_predictions(), cut("", values)[0].codes, result.design.x, held_out):
+    if is_cut_from(result._own_predictions(), cut("", values)[0].codes, focused(result.design).x, held_out):
         raise CausalError(
             "These values follow this fit's own predictions. Out-of-bag or not, those depend on the outcomes that "
             "would judge them, so differences would be found where there are none. A causal forest's "

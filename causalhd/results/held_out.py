@@ -37,7 +37,7 @@ def predicted_effects(result: Fitted, scores: Array, training: Array) -> Array:
     if design.p == 0:
         raise CausalError("Without controls every row has the same predicted effect. Add controls.")
     with workers(None, None):
-        sample = Sample(design.x, result._weights * training, design.clusters)
+        sample = Sample(design.x, result._weights * training, design.clusters, code_rows=design.controls.code_rows)
         tamed = scores.clip(*np.quantile(scores[training], [_WILD, 1 - _WILD]))
         predicted = forest.learn(sample, tamed, binary=False, seed=result.seed)
         # Where neither model finds anything, the controls' covariances with the scores still give an order.

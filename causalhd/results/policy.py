@@ -12,7 +12,6 @@ from causalhd.design import Design
 from causalhd.design.table import Table
 from causalhd.errors import CausalError, listing, require_between, require_count
 from causalhd.formula.columns import Column, level_name, rounded_or_levels
-from causalhd.formula.terms import require_columns
 from causalhd.inference import Estimate
 from causalhd.parallel import parallel_map, workers
 from causalhd.results.block import Block
@@ -73,7 +72,6 @@ class Policy(Shown):
         positions = self._own
         if newdata is not None:
             table = Table(newdata)
-            require_columns(self._levels, table.names)
             columns = {name: self._checked(name, table.column(name)) for name in self._levels}
             if not columns:  # a table has no index until a column is read
                 table.raw(table.names[0])

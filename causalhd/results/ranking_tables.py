@@ -19,7 +19,7 @@ from causalhd.inference import Estimate
 from causalhd.results.block import Block
 from causalhd.results.curves import Curve
 from causalhd.results.effects import Effects
-from causalhd.results.variables import variable
+from causalhd.results.variables import control_names, variable
 from causalhd.solvers.projection import Projection
 
 _SHARE_TREATED = "Share treated, from the top of the ranking"
@@ -127,7 +127,7 @@ def regressors(design: Design, given: Any) -> tuple[list[str], Array]:
 
 
 def _from_formula(design: Design, text: str) -> tuple[Sequence[Term], dict[str, Column]]:
-    terms = parse_terms(text, variables_of(design.controls.encoder.terms))
+    terms = parse_terms(text, [*variables_of(design.controls.encoder.terms), *control_names(design)])
     return terms, {name: variable(design, name) for name in variables_of(terms)}
 
 

@@ -11,8 +11,8 @@ from causalhd.arrays import Array
 from causalhd.design import Design
 from causalhd.errors import CausalError
 from causalhd.formula.columns import Column, level_name, rounded_or_levels
-from causalhd.formula.terms import variables_of
-from causalhd.results.variables import variable
+from causalhd.learners.summaries import MANY_LEVELS
+from causalhd.results.variables import control_names, main_controls, variable
 
 
 @dataclass(frozen=True)
@@ -61,13 +61,16 @@ def meeting(conditions: Sequence[Condition], columns: Mapping[str, Column], rows
 def rule_variables(design: Design, on: str | Sequence[str] | None) -> dict[str, Column]:
     """The controls that a rule may use. A number that the formula takes as a factor has levels, and no order."""
     encoder = design.controls.encoder
-    known = variables_of(encoder.terms)
+    known = control_names(design)
     if isinstance(on, str):
         on = [on] if on in known else [name.strip(" `") for name in on.split("+")]
     if on is not None and not (isinstance(on, list | tuple) and all(isinstance(name, str) for name in on)):
         raise CausalError(f"on= takes the names of controls, not a {type(on).__name__}.")
     factors = {factor.variables[0] for factor in encoder.levels if factor.lists_levels}
-    columns = {name: rounded_or_levels(variable(design, name)) for name in (known if on is None else on)}
+    if on is None:  # a rule that names one of hundreds of levels would only fit noise
+        large = {factor.variables[0] for factor, levels in encoder.levels.items() if len(levels) >= MANY_LEVELS}
+        on = [name for name in main_controls(design) if name not in large]
+    columns = {name: rounded_or_levels(variable(design, name)) for name in on}
     return {
         name: pd.Categorical(own).remove_unused_categories() if name in factors or own.dtype == "category" else own
         for name, own in columns.items()

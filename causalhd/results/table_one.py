@@ -12,12 +12,11 @@ from causalhd.design import Design
 from causalhd.design.design import is_binary
 from causalhd.errors import CausalError, listing, nearest, require_count
 from causalhd.formula.factors import level_name
-from causalhd.formula.terms import variables_of
 from causalhd.overlap import effective_sizes
 from causalhd.results.fitted import Fitted
 from causalhd.results.table_formats import Cell, ModelTable
 from causalhd.results.unabsorbed import before_absorbing
-from causalhd.results.variables import variable
+from causalhd.results.variables import main_controls, variable
 from causalhd.storage import Stored
 
 _ROUNDING = 1e-12  # of a mean: a smaller spread is none
@@ -55,7 +54,7 @@ def table_one(
 ) -> TableOne:
     """`design` and `weights` are the result's, or those that stand for all of several imputations."""
     part = before_absorbing(result).assignment
-    names = variables_of(design.controls.encoder.terms)
+    names = main_controls(design)
     if not result.run.entry.unconfounded or not part.levels or not names:
         raise CausalError(
             f"Table 1 compares the arms of a treatment on the controls, and this {result.method} fit does not. "
@@ -197,6 +196,8 @@ def _notes(result: Fitted, arms: int, stages: dict[str, Array]) -> list[str]:
         )
     else:
         notes.append(f"This {result.method} fit has no weights to show.")
+    if design.controls.codes[~design.controls.of_factors].any():
+        notes.append("Only the commonest codes, and those that predict most, are shown. balance() has them all.")
     if "weights" in design.sources:
         notes.append(f"Means, SDs and percentages use the sampling weights {design.sources['weights']}; counts do not.")
     if design.n < len(design.index):

@@ -81,8 +81,14 @@ _WINSORISING = (
 )
 
 
-_SIMPLE = {"leverage_correction": True, "crossed": None, "strata": None, "drawn": None, "in_sample": False}
-_SIMPLE |= {"summarised": 0.0}
+_SIMPLE: dict[str, Any] = {
+    "leverage_correction": True,
+    "crossed": None,
+    "strata": None,
+    "drawn": None,
+    "in_sample": False,
+    "summarised": 0.0,
+}
 
 
 def _adding(**fields: Any) -> Callable[[Record], None]:

@@ -16,6 +16,7 @@ from causalhd.design.request import select
 from causalhd.design.table import Table
 from causalhd.errors import CausalError, listing, require_between
 from causalhd.formula.terms import variables_of
+from causalhd.learners.focus import focused
 from causalhd.learners.folds import draw_folds
 from causalhd.learners.lasso import cv_lasso
 from causalhd.parallel import generator, workers
@@ -82,7 +83,7 @@ class _Placebo:
     """
 
     formula: str
-    columns: dict[str, pd.Series]
+    columns: dict[str, Any]
     redrawn: list[str]
     rows: Array  # the positions in the data of the rows that are used
     unit: Array  # of each of those
@@ -110,7 +111,7 @@ class _Placebo:
         index = _standardised(np.bincount(unit, _confounding_index(design, assigned * 1.0)) / np.bincount(unit))
         return cls(
             call.request.formula,
-            {name: table.raw(name).reset_index(drop=True) for name in table.names if table.names.count(name) == 1},
+            table.contents(),
             redrawn,
             design.rows,
             unit,
@@ -131,7 +132,7 @@ def _confounding_index(design: Design, assigned: Array) -> Array:
     """Lassos of the outcome and of the real assignment, in equal parts, on ranks so that no wild value decides it."""
     if design.p == 0:
         return np.zeros(design.n)
-    ranks = np.array(pd.DataFrame(design.x.round(9)).rank(), order="F")
+    ranks = np.array(pd.DataFrame(np.round(focused(design).x, 9)).rank(), order="F")
     standardise(ranks, np.ones(design.n))
     sample = Sample(ranks)
     folds = draw_folds(sample, 5, generator(0))
