@@ -71,7 +71,7 @@ def pooled(estimates: Sequence[Estimate], sampling: Sampling, headline: Array | 
 
 def averaged(estimates: Sequence[Estimate]) -> Estimate:
     """The means of the effects and of all that is given row by row."""
-    names = ("params", "influence", "slope", "weights", "final_weights")
+    names = ("params", "influence", "between", "slope", "weights", "final_weights")
     given = [name for name in names if getattr(estimates[0], name) is not None]
     return replace(estimates[0], **{name: np.mean([getattr(own, name) for own in estimates], axis=0) for name in given})
 

@@ -7,7 +7,7 @@ import causalhd as chd
 from causalhd.learners.search.averaging import _RUNNER_UP_CHANCES, _VARIANCES, _scan
 from causalhd.learners.search.columns import Columns
 from causalhd.learners.search.terms import raw
-from causalhd.solvers import passes
+from causalhd.matrices import dense
 from causalhd.solvers.sample import Sample
 
 
@@ -85,7 +85,7 @@ def test_scores_are_summed_within_clusters_that_span_blocks(monkeypatch):
     x, scores, clusters = rng.standard_normal((3000, 3)), rng.standard_normal(3000), rng.integers(7, size=3000)
     columns = Columns(Sample(x, None, clusters))
     totals = pd.DataFrame((columns.matrix(raw(range(3))) - 1) * scores[:, None]).groupby(clusters).sum().to_numpy()
-    monkeypatch.setattr(passes, "_BLOCK", 1)
+    monkeypatch.setattr(dense, "_BLOCK", 1)
     assert columns.score_products(raw(range(3)), np.ones(3), scores) == pytest.approx(totals.T @ totals)
 
 
