@@ -29,7 +29,7 @@ from causalhd.formula.spelling import split
 from causalhd.formula.survival import Surv, is_survival, read_survival
 from causalhd.formula.terms import Term, outcome_terms, parse, term_name, variables_of, without_columns
 from causalhd.imputation.gaps import with_indicators
-from causalhd.learners.prepared import prepared
+from causalhd.learners.prepared import tamed_design
 from causalhd.overlap.trimming import Trimming
 from causalhd.results import Results
 from causalhd.results.survival import SurvivalResults
@@ -99,7 +99,7 @@ class Analysis:
         gaps = np.isnan(seen)
         y, notes = seen, list[str]()
         if gaps.any():
-            y, notes = completed_outcome(prepared(replace(design, y=np.where(gaps, np.nanmean(seen), seen))), seen)
+            y, notes = completed_outcome(tamed_design(replace(design, y=np.where(gaps, np.nanmean(seen), seen))), seen)
         counts = (design.missing_counts or {}) | {self.name: int(np.isnan(self.outcome).sum())}
         design = replace(design, notes=(*design.notes, *notes), missing_counts=counts)
         return self.call.fitted(_with_outcome(design, self.name, y, seen), trimming)
@@ -128,7 +128,7 @@ class Analysis:
 
 def _hazards(design: Design, follow_up: FollowUp) -> Hazards:
     with reusing(None):  # nothing in them serves another outcome, and keeping it would take memory
-        return fit_hazards(prepared(replace(design, y=follow_up.time + (follow_up.status != EVENT))), follow_up)
+        return fit_hazards(tamed_design(replace(design, y=follow_up.time + (follow_up.status != EVENT))), follow_up)
 
 
 def _with_outcome(design: Design, name: str, y: Array, seen: Array) -> Design:

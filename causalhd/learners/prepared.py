@@ -8,7 +8,7 @@ from causalhd.errors import counted, listing
 from causalhd.learners.collinearity import own_parts
 from causalhd.learners.samples import whole_sample
 from causalhd.learners.skew import useful_ranks
-from causalhd.learners.summaries import with_summaries
+from causalhd.learners.summaries import with_count, with_summaries
 from causalhd.learners.wild_values import Tail, followers, long_tailed, wild_tails
 
 
@@ -16,11 +16,14 @@ def prepared(design: Design) -> Design:
     """The design itself if its controls need nothing. Any new columns come after the formula's."""
     if design.as_given:
         return design
-    ready = design.shared(
-        "prepared", lambda: with_summaries(_with_own_parts(_with_ranks(winsorised_design(design), design)))
-    )
+    ready = design.shared("prepared", lambda: with_summaries(tamed_design(design)))
     ready.shared("prepared", lambda: ready)
     return ready
+
+
+def tamed_design(design: Design) -> Design:
+    """`prepared`, but for the summaries of codes. No row's controls then hold anything of its own outcome."""
+    return with_count(_with_own_parts(_with_ranks(winsorised_design(design), design)))
 
 
 def winsorised_design(design: Design) -> Design:

@@ -15,6 +15,7 @@ from causalhd.solvers.projection import Projection
 from causalhd.solvers.sample import Sample
 
 LOG_LINEAR = {"poisson": Poisson, "gamma": Gamma}
+_DISTINCT = 0.05  # of a column's variance, left by the others
 _CODE_RIDGE = 0.25  # the curvature that one row adds to a logit
 _MOST_EXTRAPOLATED = 10  # times the largest outcome
 
@@ -47,7 +48,7 @@ def constant_fit(sample: Sample, y: Array) -> Fit:
 
 @reused
 def projection_on(sample: Sample, columns: Array) -> Projection:
-    return Projection(sample.x, sample.shares, columns)
+    return sample.projection(columns)
 
 
 def least_squares(sample: Sample, y: Array, columns: Array) -> Fit:
@@ -58,13 +59,15 @@ def least_squares(sample: Sample, y: Array, columns: Array) -> Fit:
 def conditioned(sample: Sample, columns: Array, projection: Projection, ridge: float = 0.0) -> tuple[Sample, Penalty]:
     """What Newton's method fits in place of the `projection`'s columns, and its penalty.
 
-    Orthonormal columns give the same fit, by well conditioned steps. Sparse ones are nearly so as they stand.
+    Orthonormal columns give the same fit, by well conditioned steps. Sparse or distinct ones serve as they stand.
     `ridge` is on the summed loss. Codes always have one, worth a row each, or a rare one would separate the classes.
     """
     rows = sample.code_rows[columns]
-    as_is = (rows > 0) | passes.sparse_columns(sample.x)[columns] | (ridge > 0)
-    if as_is.any():
-        basis = Projection(sample.x, sample.shares, columns[~as_is]).basis[:, 1:]
+    as_is = (rows > 0) | passes.sparse_columns(sample.x)[columns] | (ridge > 0 or projection.weakest > _DISTINCT)
+    if as_is.all():
+        x = sample.x if np.array_equal(columns, np.arange(sample.p)) else passes.assembled(sample.x, columns)
+    elif as_is.any():
+        basis = sample.projection(columns[~as_is]).basis[:, 1:]
         x = passes.assembled(sample.x, np.append(columns[as_is], sample.p + np.arange(basis.shape[1])), basis)
     else:
         x = projection.basis[:, 1:]
@@ -78,7 +81,7 @@ def logit(sample: Sample, y: Array, columns: Array, ridge: float = 0.0) -> Fit:
     """Raises `Unbounded` if the columns separate the classes. `ridge` is on the summed loss."""
     if is_constant_on(sample, y):
         return constant_fit(sample, y)
-    projection = Projection(sample.x, sample.shares, columns)  # not a reused one, which would keep its basis
+    projection = sample.projection(columns)  # not a reused one, which would keep its basis
     fitted, penalty = conditioned(sample, columns, projection, ridge)
     problem = Newton(fitted, Logistic(y))
     try:
@@ -99,7 +102,7 @@ def log_linear_mean(sample: Sample, y: Array, columns: Array, family: str) -> Ar
     if is_constant_on(sample, y):
         return constant_fit(sample, y).fitted
     unit = float(sample.shares @ y)  # the solver's tolerance suits outcomes of order 1
-    projection = Projection(sample.x, sample.shares, columns)
+    projection = sample.projection(columns)
     fitted, penalty = conditioned(sample, columns, projection)
     problem = Newton(fitted, LOG_LINEAR[family](y / unit))
     minimise(problem, penalty)

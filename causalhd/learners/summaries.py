@@ -35,7 +35,6 @@ def with_summaries(design: Design) -> Design:
     """Large factors are replaced by such columns. Other codes get them if they matter beyond the selected ones."""
     if not design.controls.code_rows.any():
         return design
-    design = _with_count(design)
     responses = {design.outcome: design.y}
     for part in filter(None, [design.treatment, design.instrument]):
         responses |= dict(zip(part.labels, part.columns.T))
@@ -67,12 +66,14 @@ def with_summaries(design: Design) -> Design:
     return ready.without(np.pad(levels, (0, len(added))))
 
 
-def _with_count(design: Design) -> Design:
+def with_count(design: Design) -> Design:
     """How many codes a row has. Sicker patients have more of every kind, though no single one shows it."""
     columns = np.flatnonzero(design.controls.codes & ~design.controls.of_factors)
+    if len(columns) < MANY_LEVELS:
+        return design
     shares = design.controls.code_rows[columns] / design.n
     count = passes.combine(design.x, columns, np.sqrt(shares * (1 - shares)))
-    if len(columns) < MANY_LEVELS or count.std() < _NOTHING:
+    if count.std() < _NOTHING:
         return design
     return design.with_columns([(None, "the number of codes", count)], kept=False)
 

@@ -91,7 +91,7 @@ def regress(
     if (width := before.shape[1] + len(columns)) > design.n:  # refused before a huge factorisation
         require_room(design, width + 1, design.n, "the sample")
     inputs = ("regression", whole_sample(design), columns, *before.T)
-    projection = once(inputs, lambda: Projection(design.x, design.weights, columns, before))
+    projection = once(inputs, lambda: whole_sample(design).projection(columns, before))
     require_room(design, projection.rank, design.n - design.absorbed.rank, "the sample")
     weights, unexplained = projection.slope_weights(count)
     if unexplained.min() <= REPRODUCED:

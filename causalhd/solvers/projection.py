@@ -20,13 +20,20 @@ class Projection:
     """Weighted least squares on an intercept and some columns, fitted where `weights` is positive.
 
     The columns are any that come `before`, then those of x at the positions `columns`, by default all.
-    x is read where it lies, and must not change.
+    x is read where it lies, and must not change. `among` is the covariance matrix of those columns, if it is known.
 
     Aliased directions are left out symmetrically, so no answer depends on which column is "the extra
     one". Vectors have an entry for every row, fitted or not.
     """
 
-    def __init__(self, x: Matrix, weights: Array, columns: Array | None = None, before: Array | None = None) -> None:
+    def __init__(
+        self,
+        x: Matrix,
+        weights: Array,
+        columns: Array | None = None,
+        before: Array | None = None,
+        among: Array | None = None,
+    ) -> None:
         self.spanned = x if columns is None or len(columns) == x.shape[1] else None  # if it holds every column
         x, columns = passes.ready(x), np.arange(x.shape[1]) if columns is None else columns
         if before is not None:
@@ -35,7 +42,7 @@ class Projection:
         self._x, self._columns, self._rows = x, columns, weights.nonzero()[0]
         self.shares = weights / weights.sum()
         self._centre = passes.dots(x, columns, self.shares)
-        covariance = passes.products(x, columns, self._centre, self._rows, self.shares[self._rows])
+        covariance = self._covariance(among)
         varies = covariance.diagonal() > 1e-22 * self._centre**2 + 1e-280
         self._scale = 1 / np.sqrt(np.where(varies, covariance.diagonal(), 1))[:, None]
         unit = self._scale * varies[:, None]
@@ -47,9 +54,24 @@ class Projection:
             whiten, null, weakest = self._resolved(unit, whiten, null, weakest)
         whiten *= unit
         self._whiten, self._null, self.rank = whiten, self._scale * null, 1 + whiten.shape[1]
+        # The least share of a column's variance that the others leave; 0 if any is aliased.
+        self.weakest = weakest if self.rank > len(columns) else 0.0
         if weakest < _WEAK:
             again = sum((basis.T[1:] * self.shares[rows]) @ basis[:, 1:] for rows, basis in self._fitted_blocks())
             self._whiten = self._whiten @ np.linalg.inv(np.linalg.cholesky(again)).T
+
+    def _covariance(self, among: Array | None) -> Array:
+        x, columns, centre, rows = self._x, self._columns, self._centre, self._rows
+        if among is None:
+            return passes.products(x, columns, centre, rows, self.shares[rows])
+        count, last_first = len(columns) - len(among), np.arange(len(columns))[::-1]
+        covariance = np.zeros((len(columns), len(columns)))
+        covariance[count:, count:] = among
+        if count:
+            own = passes.products(x, columns[last_first], centre[last_first], rows, self.shares[rows], len(among))
+            covariance[:count] = own[::-1, ::-1]
+            covariance[:, :count] = covariance[:count].T
+        return covariance
 
     def _resolved(self, unit: Array, sure: Array, left: Array, weakest: float) -> tuple[Array, Array, float]:
         """Tell exact relations from real but tiny directions, such as a year's cube given the year and its square.

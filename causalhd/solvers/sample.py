@@ -45,6 +45,7 @@ class Sample:
         self._slot = np.full(self.p, -1)
         self._cache = np.empty((0, self.p))
         self._cached = 0
+        self._exact: Array | None = None  # the whole covariance matrix, if it was summed over the rows
 
     @reused
     def within(self, weights: Array) -> "Sample":
@@ -135,8 +136,14 @@ class Sample:
     def whole_covariance(self) -> Array:
         """All p x p covariances by one symmetric product, for callers that will need most of them."""
         if self._cached < self.p or (np.diff(self._slot) < 0).any():
-            self._hold(self._products(self.rows))
+            self._exact = self._products(self.rows)
+            self._hold(self._exact)
         return self._cache
+
+    def projection(self, columns: Array, before: Array | None = None) -> Projection:
+        """Least squares on these rows."""
+        among = None if self._exact is None else self._exact.take(columns, axis=0).take(columns, axis=1)
+        return Projection(self.x, self.shares, columns, before, among)
 
     def _products(self, rows: Array) -> Array:
         return passes.products(self.x, np.arange(self.p), self.mean, rows, self.shares[rows])
