@@ -1,5 +1,6 @@
 """A call on all its data: one table, or imputations of it whose fits are pooled."""
 
+from collections.abc import Collection
 from dataclasses import replace
 from typing import Any, TypeAlias
 
@@ -7,10 +8,12 @@ import numpy as np
 import pandas as pd
 
 from causalhd.analysis import Analysis, read_outcome, standing_in
+from causalhd.arrays import Array
 from causalhd.call import Call
+from causalhd.design.follow_up import FollowUp
 from causalhd.design.table import Table
 from causalhd.errors import CausalError, listing
-from causalhd.formula.terms import outcome_terms
+from causalhd.formula.terms import Term, outcome_terms, variables_of
 from causalhd.imputation.completed import imputations
 from causalhd.imputation.gaps import incomplete_controls
 from causalhd.parallel import parallel_map
@@ -57,18 +60,29 @@ def _of_imputed(call: Call, tables: list[Table]) -> PooledResults:
         raise CausalError("A list as data holds imputations of one table, and these differ in their number of rows.")
     fits = _fits(call, tables)
     incomplete = imputed_columns(fits, lambda k, name: tables[k].column(name))
-    return PooledResults(fits, incomplete, "The data are your own imputations.")
+    return PooledResults(
+        fits, incomplete, "The data are your own imputations, and a value counts as missing where they differ."
+    )
+
+
+def _as_predictors(term: Term, table: Table, cause: object, incomplete: Collection[str]) -> list[FollowUp | Array]:
+    """An outcome such as I(after - before) is unknown just where `before` is imputed, so its other columns serve."""
+    names = variables_of([term])
+    if not any(name in incomplete for name in names):
+        return [read_outcome(term, table, cause, keeps_rows=True)[0]]
+    own = [table.column(name) for name in names if name not in incomplete]
+    return [np.where(v.isna(), np.nan, v.codes) if isinstance(v, pd.Categorical) else v.astype(float) for v in own]
 
 
 def _imputing(call: Call, table: Table) -> AnyResults:
     for outcome in outcomes_of(call, table):  # every refusal that needs no imputing
         Analysis.of(for_outcome(call, outcome), table)
     terms = outcome_terms(call.request.formula, table.names)
-    outcomes = [read_outcome(term, table, call.cause, keeps_rows=True)[0] for term in terms]
     request, marked = standing_in(replace(call.request, missing=None), table, "the outcomes", np.zeros(len(table)))
     data, incomplete = incomplete_controls(request, marked)
     if not incomplete:
         return fit_outcomes(call, table)
+    outcomes = [own for term in terms for own in _as_predictors(term, table, call.cause, incomplete)]
     completed = imputations(request, marked, data, incomplete, outcomes, call.seed)
     tables = [table.with_columns(columns) for columns in completed]
     counts = listing(f"{name} ({pd.isna(values).sum():,})" for name, values in incomplete.items())

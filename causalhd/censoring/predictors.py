@@ -13,6 +13,7 @@ from causalhd.solvers.sample import Sample
 
 _LEVEL = 0.05  # the chance that a residual admits any term by mistake
 _MOST_CROSSED = 10  # selected controls whose products are tried
+_MOST_SQUARED = 500  # controls; of more, only the selected ones are squared, since each costs a dense pass
 _FARTHEST = 3.0  # standard deviations, beyond which a square or product levels off and so cannot extrapolate
 _CELLS = 2**22  # of candidates formed at a time
 
@@ -62,7 +63,8 @@ class Predictors:
         """With the terms that some residuals still follow: a slope in one arm, a square or a product."""
         design, arm = self.design, arms_of(self.design)
         sample = whole_sample(design)
-        pairs = [(j, j) for j in np.flatnonzero(~design.controls.two_valued & ~design.controls.derived).tolist()]
+        numbers = np.flatnonzero(~design.controls.two_valued & ~design.controls.derived).tolist()
+        pairs = [(j, j) for j in numbers if len(numbers) <= _MOST_SQUARED or j in self.linear]
         groups = design.controls.groups
         if len(self.linear) <= _MOST_CROSSED:
             pairs += [(j, k) for j, k in itertools.combinations(self.linear, 2) if groups[j] != groups[k]]

@@ -4,6 +4,7 @@ import numpy as np
 
 from causalhd.arrays import Array
 from causalhd.design.design import Design
+from causalhd.design.seen import seen_events, seen_outcome
 from causalhd.errors import CausalError, counted
 
 LEAST_ROWS = 20
@@ -35,16 +36,17 @@ def require_enough(design: Design, group: Array | None = None, where: str = "") 
 
 
 def require_events(design: Design, group: Array | None = None, where: str = "", *, by_arm: bool = True) -> None:
-    if not design.binary_outcome:
+    if design.absorbed.rank or (known := seen_events(design)) is None:
         return
     rows = np.ones(design.n, dtype=bool) if group is None else group
     arms = _arms(design, rows, where) if by_arm else {}
     for name, members in (arms or {f"the sample{where}": rows}).items():
-        events = int(design.events[members].sum())
-        if min(events, members.sum() - events) < LEAST_EVENTS:
+        events, others = (int(own[members].sum()) for own in known)
+        if min(events, others) < LEAST_EVENTS:
             raise CausalError(
-                f"The outcome {design.outcome!r} is {design.y.max():g} in {events:,} of the {members.sum():,} rows "
-                f"of {name}. This interval needs {LEAST_EVENTS} events and {LEAST_EVENTS} non-events there.",
+                f"The outcome {design.outcome!r} is {np.nanmax(seen_outcome(design)):g} in {events:,} of the "
+                f"{events + others:,} rows of {name}. This interval needs {LEAST_EVENTS} events and "
+                f"{LEAST_EVENTS} non-events there.",
                 {"method": "auto", "published": None, "small_sample": None},
             )
 

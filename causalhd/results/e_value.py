@@ -9,6 +9,7 @@ import numpy as np
 import pandas as pd
 
 from causalhd.arrays import Array
+from causalhd.design.seen import seen_outcome
 from causalhd.errors import CausalError, require_between
 from causalhd.results.block import Block
 from causalhd.results.effects import Effects
@@ -16,7 +17,6 @@ from causalhd.results.fitted import Fitted
 from causalhd.results.ratios import ratio_labels, ratios
 from causalhd.results.report import Shown, summarise
 from causalhd.results.suggestions import other_methods, refitting
-from causalhd.results.variables import seen_outcome
 
 if TYPE_CHECKING:
     from causalhd.results.summary import Summary

@@ -247,7 +247,8 @@ def imputed_columns(fits: Sequence[Any], column: Callable[[int, str], Column]) -
     """The controls that differ between a user's own imputations, with gaps where they do."""
     first = next(iter(getattr(fits[0], "results", {"": fits[0]}).values()))
     found = {}
-    for name in variables_of(first.design.controls.encoder.terms):
+    columns = {*first.design.names, *first.design.variables}
+    for name in filter(columns.__contains__, variables_of(first.design.controls.encoder.terms)):
         values = column(0, name).copy()
         differs = np.any([np.asarray(column(k, name)) != np.asarray(values) for k in range(1, len(fits))], axis=0)
         if (differs & ~pd.isna(values)).any():

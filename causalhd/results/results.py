@@ -9,6 +9,7 @@ import pandas as pd
 
 from causalhd.arrays import Array
 from causalhd.design.design import is_binary
+from causalhd.design.seen import seen_outcome
 from causalhd.errors import CausalError
 from causalhd.results.balance import Balance, balance
 from causalhd.results.curves import DoseResponse
@@ -25,7 +26,6 @@ from causalhd.results.ratios import ratio_labels, ratios
 from causalhd.results.sensitivity import Sensitivity, has_sensitivity, sensitivity
 from causalhd.results.suggestions import other_methods, refitting
 from causalhd.results.table_one import TableOne, table_one
-from causalhd.results.variables import seen_outcome
 from causalhd.results.variation import (
     DECILES,
     best_linear_projection,

@@ -5,18 +5,11 @@ from collections.abc import Iterator
 
 import numpy as np
 
-from causalhd.arrays import Array
 from causalhd.design import Design
 from causalhd.errors import CausalError, listing, nearest
 from causalhd.formula.factors import Column
 from causalhd.formula.terms import term_name, variables_of
 from causalhd.learners.focus import focus_of
-
-
-def seen_outcome(design: Design) -> Array:
-    """The outcome in its own values, with NaN where it is censored or missing and `design.y` is its transform."""
-    given = design.variables.get(design.outcome)
-    return given if isinstance(given, np.ndarray) and np.isnan(given).any() else design.y + design.absorbed.outcome
 
 
 def variable(design: Design, name: str) -> Column:

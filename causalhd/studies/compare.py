@@ -74,10 +74,10 @@ def compare(
     outcomes = each_outcome(formula, texts.get("keep"), table.names)
     if len(outcomes) == 1:
         return _of_methods(formula, data, methods, n_jobs, progress, shared)
-    each = {
-        own.name: _of_methods(own.formula, data, methods, n_jobs, progress, shared | {"keep": own.keep})
-        for own in outcomes
-    }
+    each, censored = {}, [own for own in outcomes if own.name.startswith("Surv(")]
+    for own in outcomes:
+        unused = {"horizon": None, "cause": None} if censored and own not in censored else {}
+        each[own.name] = _of_methods(own.formula, data, methods, n_jobs, progress, shared | unused | {"keep": own.keep})
     return Comparison(
         {f"{label}: {name}": result for name, own in each.items() for label, result in own.results.items()},
         {f"{label}: {name}": reason for name, own in each.items() for label, reason in own.refusals.items()},

@@ -182,6 +182,7 @@ def test_beside_other_outcomes_and_methods():
     assert_same(table["auto"])
     assert "Horizon" in table.table().as_text() and "aipw: risk" in str(table)
     assert len(chd.compare([RESULT, both]).params) == 5
+    assert_allclose(chd.compare(f"y + {FORMULA}", DATA, ["auto"], horizon=3).params, both.params)
 
 
 def test_saved_and_plotted(tmp_path):
@@ -194,3 +195,9 @@ def test_saved_and_plotted(tmp_path):
     for kind in RESULT.plot_kinds()[1:]:
         assert RESULT.plot(kind).has_data()
     plt.close("all")
+
+
+def test_a_group_with_few_events_has_no_risk_estimate():
+    data = DATA.assign(event=DATA.event * ((DATA.site != "a") | (DATA.d == 0)))
+    groups = chd.fit(FORMULA, data, horizon=3)["risk"].group_effects("site")
+    assert groups.params.isna().tolist() == [True, False, False]

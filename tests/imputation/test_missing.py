@@ -204,3 +204,11 @@ def test_the_default_names_the_other_ways():
 )
 def test_a_refusal_ends_with_a_call_that_works(data, arguments, match):
     assert follow("y ~ d | x + z", data, "ols", match=match, **arguments).bse.d > 0
+
+
+def test_a_baseline_in_the_outcome_is_imputed_from_its_other_column():
+    whole = cohort(5000).assign(after=lambda t: t.d + 2 * t.x + t.z)
+    full, result = (
+        chd.fit("I(after - x) ~ d | x", own, "ols", missing="impute") for own in (whole, with_gaps(whole, "x", 0.4))
+    )
+    assert abs(result.params - full.params).d < 2 * result.bse.d
