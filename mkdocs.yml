@@ -31,6 +31,8 @@ nav:
       - decisions.md
       - tables.md
       - several-outcomes.md
+      - survival.md
+      - missing.md
       - randomization.md
       - saving.md
       - inputs.md
@@ -43,6 +45,7 @@ nav:
       - vignettes/pension.md
       - vignettes/birthweight.md
       - vignettes/job_training.md
+      - vignettes/cohort_to_paper.md
       - vignettes/who_gains_most.md
       - vignettes/targeting_rule.md
       - vignettes/curved_confounding.md

@@ -1,5 +1,6 @@
 """The examples that users copy first do what their pages say."""
 
+import doctest
 import re
 from pathlib import Path
 
@@ -59,7 +60,17 @@ def test_the_call_on_each_datasets_page_runs(name):
     assert (eval(call, namespace).bse > 0).all()
 
 
-@pytest.mark.parametrize(("page", "shown"), [("several-outcomes", "nettfa, pira"), ("randomization", "all 1,024")])
+def test_the_example_in_the_docstring_of_fit():
+    (example,) = doctest.DocTestFinder().find(chd.fit)
+    assert doctest.DocTestRunner().run(example) == (0, 4)
+
+
+@pytest.mark.parametrize(
+    ("page", "shown"),
+    [("several-outcomes", "nettfa, pira"), ("randomization", "all 1,024"), ("survival", "rmst"), ("missing", "Rubin")],
+)
 def test_a_guides_example_runs(page, shown, capsys):
+    matplotlib.use("agg")
     exec(blocks((ROOT / "docs" / f"{page}.md").read_text(), "python")[0], {})
+    plt.close("all")
     assert shown in capsys.readouterr().out
