@@ -54,7 +54,8 @@ def refuse_reproduced(design: Design, projection: Projection, columns: Array, va
     """Refuse if the controls `columns`, which are the last ones of `projection`, explain `values` exactly."""
     centred = values - projection.shares @ values
     variance = projection.shares @ centred**2
-    if projection.shares @ projection.residual(centred) ** 2 <= REPRODUCED * variance and variance > 0:
+    varies = variance > (1e-12 * (projection.shares @ values)) ** 2  # beyond what centring leaves of a constant
+    if projection.shares @ projection.residual(centred) ** 2 <= REPRODUCED * variance and varies:
         slopes = projection.coefficients(centred)[1]
         sizes = np.abs(slopes[len(slopes) - len(columns) :])
         used = columns[sizes > 1e-4 * np.sqrt(variance)]
