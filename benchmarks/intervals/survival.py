@@ -23,10 +23,11 @@ class Cohort:
     competing: float = 0.0
     step: float = 0.0
     frailty: float = 0.0
+    odds: float = 0.0  # log odds of treatment where x1 = 0
 
     def __call__(self, rng):
         x, cluster = rng.normal(size=(self.rows, 2 + NOISE)), np.arange(self.rows) // 25
-        d = rng.random(self.rows) < expit(0.6 * x[:, 0])
+        d = rng.random(self.rows) < expit(0.6 * x[:, 0] + self.odds)
         if self.frailty:  # whole clusters are treated
             d = (rng.random(self.rows) < 0.5)[cluster]
         index = x[:, :2] @ SLOPES + self.frailty * rng.normal(size=self.rows)[cluster]
@@ -95,6 +96,8 @@ ROWS = [
     case("40 treated or untreated clusters", Cohort(frailty=0.5), "rmst", "lasso_aipw", cluster="id"),
     case("40 treated or untreated clusters", Cohort(frailty=0.5), "risk", "lasso_aipw", cluster="id"),
     case("about 25 events", Cohort(rate=0.017), "risk", "lasso_aipw"),
+    case("a small arm with about 3 events", Cohort(rate=0.025, odds=-2.2), "rmst", "lasso_aipw"),
+    case("a small arm with about 3 events", Cohort(rate=0.025, odds=-2.2), "risk", "lasso_aipw"),
     Case(
         "band for both curves at five times, `lasso_aipw`",
         Cohort(),

@@ -53,9 +53,9 @@ def require_events(design: Design, group: Array | None = None, where: str = "", 
 
 def fewest_events(design: Design) -> int:
     """Or non-events, in any arm."""
-    arm = design.treatment.arm
-    events = np.bincount(arm, design.events)
-    return int(np.minimum(events, np.bincount(arm) - events).min())
+    known = seen_events(design)
+    assert known is not None
+    return int(min(np.bincount(design.treatment.arm, rows).min() for rows in known))
 
 
 def require_clusters(

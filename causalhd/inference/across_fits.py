@@ -37,7 +37,8 @@ def covariance_across(scores: Sequence[tuple[Array, Array]], covariances: Sequen
 
 
 def _correlation(covariance: Array) -> Array:
-    scale = np.sqrt(covariance.diagonal())
+    """An estimate with no variance, such as the risk in an arm with no events, is correlated with nothing."""
+    scale = np.sqrt(np.where(covariance.diagonal() > 0, covariance.diagonal(), 1))
     return covariance / np.outer(scale, scale)
 
 

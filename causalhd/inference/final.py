@@ -9,6 +9,7 @@ import numpy as np
 from causalhd.design import Design
 from causalhd.design.absorb import within_reach
 from causalhd.design.bare_formula import without_controls
+from causalhd.design.seen import seen_events
 from causalhd.design.sizes import fewest_events, require_clusters, require_events
 from causalhd.errors import CausalError
 from causalhd.inference.corrections import NoInterval, corrected
@@ -36,7 +37,7 @@ def inferred(estimate: Estimate, design: Design, *, unconfounded: bool) -> Estim
         )
     if unconfounded and estimate.covariance is not None and (estimate.df is None or not design.sampling.small_sample):
         require_clusters(design)  # nothing has allowed for their being few
-    if unconfounded and design.binary_outcome and design.treatment.levels and design.instrument is None:
+    if unconfounded and design.treatment.levels and design.instrument is None and seen_events(design) is not None:
         return _allowing_for_rare_events(estimate, design)
     return estimate
 

@@ -12,6 +12,7 @@ from scipy import special
 
 from causalhd.arrays import Array
 from causalhd.design import Design
+from causalhd.design.seen import seen_outcome
 from causalhd.inference.estimate import Estimate
 
 FEW_EVENTS = 10  # in an arm; from there on Wald's interval, allowing for skew, covers
@@ -22,10 +23,13 @@ _FARTHEST = 30.0  # a log ratio beyond this is no limit at all
 def with_rare_events(estimate: Estimate, design: Design) -> Estimate:
     """Wilson's interval for each arm and Newcombe's for their differences, neither shorter than Wald's on a side."""
     assert estimate.covariance is not None
-    arm, span = design.treatment.arm, float(np.ptp(design.y))
+    arm, seen = design.treatment.arm, seen_outcome(design)
+    low, span = np.nanmin(seen), float(np.nanmax(seen) - np.nanmin(seen))
     weights = design.weights if estimate.weights is None else estimate.weights
     weights = np.abs(weights) / np.bincount(arm, np.abs(weights))[arm]
-    risks, sizes = np.bincount(arm, weights * design.events), 1 / np.bincount(arm, weights**2)
+    risks = np.bincount(arm, weights * (design.y - low) / span).clip(0, 1)
+    weights = weights * ~np.isnan(seen)  # a row whose outcome is censored or missing adds nothing to the size
+    sizes = np.bincount(arm, weights) ** 2 / np.bincount(arm, weights**2)
     variances = risks * (1 - risks) / sizes
     binomial = np.maximum(variances[1:] + variances[0], 1e-300)
     if design.clusters is not None:  # the arms with events show how much clusters cost

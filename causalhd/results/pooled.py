@@ -28,6 +28,7 @@ from causalhd.results.variables import variable
 
 E = TypeVar("E", bound=Effects)
 
+_MOST_DF = 1e5  # beyond them, Student's t is the normal to five digits
 _POOLED_TABLES = ("arm_means", "ratio", "best_linear_projection", "coefficients", "reduced_form", "first_stage")
 _ALIKE_IN_ALL = ("horizon", "has_weights", "model", "target", "estimand_shown")
 
@@ -214,7 +215,9 @@ def _pooled_estimate(tables: Sequence[Effects]) -> tuple[Estimate, Array]:
     if logged:
         mean, covariance = np.exp(mean), covariance * np.outer(np.exp(mean), np.exp(mean))
     tilt = np.mean([table._tilt for table in tables], axis=0)
-    return Estimate(mean, labels=labels, covariance=covariance, df=df, tilt=tilt), share
+    return Estimate(
+        mean, labels=labels, covariance=covariance, df=np.where(df > _MOST_DF, np.inf, df), tilt=tilt
+    ), share
 
 
 def _pooled_notes(tables: Sequence[Effects]) -> list[str]:

@@ -201,3 +201,12 @@ def test_a_group_with_few_events_has_no_risk_estimate():
     data = DATA.assign(event=DATA.event * ((DATA.site != "a") | (DATA.d == 0)))
     groups = chd.fit(FORMULA, data, horizon=3)["risk"].group_effects("site")
     assert groups.params.isna().tolist() == [True, False, False]
+
+
+def test_an_arm_with_no_events_still_has_an_uncertain_risk():
+    data = DATA.assign(event=DATA.event * (1 - DATA.d))
+    result = chd.fit(FORMULA, data, "aipw", horizon=2)
+    followed = ((data.d == 1) & (data.time >= 2)).sum()
+    assert result.arm_means().conf_int().loc["risk: d = 1", 1] > 3 / followed  # the rule of three
+    assert result.ratio().params.d == 0 < result.ratio().conf_int().loc["d", 1] < 0.2
+    assert result.survival_curves([1]).frame.estimate["d = 1"].tolist() == [1, 1]

@@ -23,7 +23,7 @@ def survival(curves: Any, ax: Axes | None, *, alpha: float = 0.05) -> Axes:
     ax.set_xlim(0, times[-1])
     ax.set_ylim(None if is_survival else 0, 1 if is_survival else None)
     style.legend(ax)
-    style.label(ax, curves.time_name, curves.kind, f"{curves.title}, with a {1 - alpha:.0%} simultaneous band")
+    style.label(ax, curves.time_name, curves.kind, f"{curves.kind}, with a {1 - alpha:.0%} simultaneous band")
     _numbers_at_risk(curves, ax)
     return ax
 
