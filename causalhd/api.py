@@ -74,9 +74,9 @@ def fit(
     Examples:
         >>> import causalhd as chd
         >>> data = chd.datasets.load("nhefs")
-        >>> result = chd.fit("wt82_71 ~ qsmk | sex + race + age + smokeintensity + wt71", data)
-        >>> print(f"Quitting adds {result.params['qsmk']:.0f} kg.")
-        Quitting adds 3 kg.
+        >>> result = chd.fit("wt82_71 ~ qsmk | sex + race + age + smokeintensity + wt71", data, "aipw")
+        >>> print(f"Quitting adds {result.params['qsmk']:.1f} kg.")
+        Quitting adds 3.3 kg.
     """
     arguments: dict[str, Any] = {
         "formula": formula,
