@@ -1,6 +1,5 @@
 """The tidy designs A to G, and untidy ones at the size that they draw for themselves."""
 
-from benchmarks import peers
 from benchmarks.coverage import named
 
 
@@ -10,8 +9,6 @@ def cells(label, design, **features):
     for setting, method in ((continuous, "double_selection"), (binary, "lasso_aipw")):
         yield from (setting.cell(method), setting.cell(method, published=True))
     yield binary.cell("arb")
-    if design == "C":
-        yield from (binary.cell(name) for name in ("doubleml_lasso", "econml", "grf") if peers.installed(name))
 
 
 ROWS = [

@@ -1,6 +1,5 @@
-"""Two arms and many controls, beside the peers."""
+"""Two arms and many controls."""
 
-from benchmarks import peers
 from benchmarks.coverage import FEATURES, crossed, in_turn, takes
 
 IN_TURN = ("farrell", "arb", "sbw", "hdcbps", "rcal", "cbps_lasso", "sparse_sdr")
@@ -16,7 +15,7 @@ SLOW = {
         "wide": "ate",
     },
 }
-WITH_PEERS = ("plain", "rare", "weak", "wide")
+WITH_PAPERS = ("plain", "rare", "weak", "wide")
 
 
 def cells(k, feature):
@@ -29,9 +28,8 @@ def cells(k, feature):
     yield from (setting.cell(name, in_turn(j, k)) for j, name in enumerate(IN_TURN) if takes(name, feature))
     yield from (setting.cell(name, own[feature]) for name, own in SLOW.items() if feature in own)
     yield from (setting.cell(name, "ate", published=True) for name in ("lasso_aipw", "farrell"))
-    if feature in WITH_PEERS:
+    if feature in WITH_PAPERS:
         yield from (setting.cell(name, "ate", 200, published=True) for name in ("arb", "hdcbps", "rcal"))
-        yield from (setting.cell(name, "ate") for name in ("doubleml_lasso", "econml", "grf") if peers.installed(name))
 
 
 ROWS = [cell for k, feature in enumerate(FEATURES) for cell in cells(k, feature)]

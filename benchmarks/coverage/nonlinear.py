@@ -1,6 +1,5 @@
-"""Confounding that no linear model removes. `lasso_aipw` and DoubleML are there for their RMSE."""
+"""Confounding that no linear model removes. `lasso_aipw` is there for its RMSE."""
 
-from benchmarks import peers
 from benchmarks.coverage import named
 
 SMALL = {"friedman": 500, "earnings": 500, "index": 300, "even": 300, "forest_both": 300, "bumps": 200}
@@ -13,9 +12,6 @@ def cells(design, draws):
     setting = named(design, design)
     yield setting.cell("auto", draws=draws)
     yield setting.cell("lasso_aipw", draws=30)
-    if peers.installed("doubleml_boosted"):
-        few = 12 if design in ("link", "tanh") else 3 if design in LARGE else 6  # more where it comes close
-        yield setting.cell("doubleml_boosted", draws=few)
 
 
 FEW, MIXED = named("index, 1,000 x 10", "index", p=10), named("index, dummies and skew", "index", p=50, columns="mixed")

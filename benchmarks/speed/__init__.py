@@ -5,12 +5,17 @@ import os
 import time
 import tracemalloc
 import warnings
+from collections import deque
 from collections.abc import Callable
 from dataclasses import dataclass
 
+import numpy as np
+
+import causalhd as chd
 from benchmarks.rscript import run_r
 
 BUDGET = 1.0  # seconds after which a call is not repeated again
+LONG = 5.0  # a peer's first call loads and compiles, so it gets a second unless it takes this many seconds
 
 
 def _clock():
@@ -38,45 +43,82 @@ def peak_bytes(call):
 
 @dataclass(frozen=True)
 class Python:
-    """A peer from PyPI. `prepare(data)` returns the call to time."""
+    """A peer from PyPI. `prepare(data)` returns the call to time.
+
+    `answer(fit)` reads the estimate and any standard error off what that call returns. `settings` names each
+    departure from the peer's defaults.
+    """
 
     name: str
     module: str
     prepare: Callable
+    answer: Callable | None = None
+    settings: str = ""
 
-    def time(self, data):
+    def run(self, data):
+        """Its seconds and its answer; None if it is not installed."""
         if importlib.util.find_spec(self.module) is None:
             return None
         with warnings.catch_warnings(action="ignore"):
-            return seconds(self.prepare(data))
+            call, last = self.prepare(data), deque(maxlen=1)
+            taken = seconds(lambda: last.append(call()))
+            if BUDGET <= taken < LONG:
+                taken = min(taken, seconds(call))
+            return taken, np.hstack(self.answer(last[0])).tolist() if self.answer else []
+
+    def time(self, data):
+        """Its seconds alone."""
+        found = self.run(data)
+        return found and found[0]
 
 
 @dataclass(frozen=True)
 class R:
-    """A peer in R, if Rscript and its package are installed. `setup` and `call` see the frame as `data`."""
+    """A peer in R, if Rscript and its package are installed.
+
+    `setup` and `call` see the frame as `data`, and `answer` sees the call's value as `fit`.
+    """
 
     name: str
     package: str
     call: str
     setup: str = ""
+    answer: str = "NULL"
+    settings: str = ""
 
-    def time(self, data):
+    def run(self, data):
         script = f"""
             suppressMessages(library({self.package}))
             data <- read.csv("data.csv")
             {self.setup}
             times <- c()
-            while (sum(times) < {BUDGET} && length(times) < 30)
-                times <- c(times, sum(system.time({{ {self.call} }}, gcFirst = FALSE)[1:2]))
-            cat("\\n", min(times))
+            while (sum(times) < (if (length(times) == 1) {LONG} else {BUDGET}) && length(times) < 30)
+                times <- c(times, sum(system.time(fit <- {{ {self.call} }}, gcFirst = FALSE)[1:2]))
+            answer <- {{ {self.answer} }}
+            cat("\\n", min(times), answer)
         """
-        printed = run_r(self.package, script, data)
-        return printed and float(printed.split()[-1])
+        if (printed := run_r(self.package, script, data)) is None:
+            return None
+        taken, *answer = map(float, printed.splitlines()[-1].split())
+        return taken, answer
+
+
+def headline(result, data):
+    """The first estimate and its standard error, if the call gave a fit."""
+    return [result.params.iloc[0], result.bse.iloc[0]] if isinstance(result, chd.Results) else []
+
+
+def named_with(task, options):
+    """A task's name with each departure from our defaults."""
+    return ", ".join([task, *(f"{name}={value}" for name, value in options.items())])
 
 
 @dataclass(frozen=True)
 class Race:
-    """`data()` makes the input, and `ours(data)` is our whole call on it."""
+    """`data()` makes the input, and `ours(data)` is our whole call on it.
+
+    `answer(result, data)` gives the numbers to set beside the peers'. `measure` names them if they are no effect.
+    """
 
     task: str
     size: str
@@ -84,6 +126,8 @@ class Race:
     ours: Callable
     peers: tuple = ()
     target: float = 2
+    answer: Callable = headline
+    measure: str = ""
 
     @property
     def key(self):

@@ -18,7 +18,7 @@ def ours(data):
     return chd.fit("y ~ d | .", data, n_jobs=1)
 
 
-PEERS = (Python("DoubleML", "doubleml", boosted),)
+PEERS = (Python("DoubleML", "doubleml", boosted, lambda fit: (fit.coef, fit.se), "histogram boosting"),)
 ROWS = [
     Race(f"auto, {design}", f"{n:,} x {p}", partial(chd.datasets.simulate, design, n, p), ours, PEERS, target)
     for design, n, p, target in (

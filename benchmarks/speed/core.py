@@ -30,9 +30,15 @@ def cross_validated(response, family):
 
     call = f'cv.glmnet(x, data${response}, family = "{family}", foldid = folds, nlambda = 50, lambda.min.ratio = 0.01)'
     data = partial(chd.datasets.simulate, "A", 5000, 500)
-    return Race(
-        f"cross-validated lasso, {family}", "5,000 x 500", data, ours, (R("glmnet", "glmnet", call, MATRIX),), 5
-    )
+    fitted = 'predict(fit, x, s = "lambda.min", type = "response")'
+    residual = f"sqrt(mean((data${response} - {fitted})^2))"
+    glmnet = R("glmnet", "glmnet", call, MATRIX, residual, "our 5 folds and 50 penalties")
+
+    def answer(result, data):
+        return [np.sqrt(np.mean((data[response] - result[0].fitted) ** 2))]
+
+    task = f"cross-validated lasso, {family}, the solver alone"
+    return Race(task, "5,000 x 500", data, ours, (glmnet,), 5, answer, "RMS residual")
 
 
 def least_squares(data):
@@ -49,15 +55,27 @@ def treatment_effect(name, data):
     return lambda: getattr(TreatmentEffect(sm.OLS(y, x), d, results_select=sm.Logit(d, x).fit(disp=0)), name)(disp=0)
 
 
+def hdm(call, estimate):
+    return R("hdm", "hdm", call, MATRIX, f"c(fit${estimate}, fit$se)")
+
+
+OLS = Python("statsmodels ols", "statsmodels", least_squares, lambda fit: (fit.params["d"], fit.bse["d"]))
 ROWS = [
-    race("double_selection", 500, 10, Python("statsmodels ols", "statsmodels", least_squares), target=0.5),
-    race("double_selection", 5000, 500, R("hdm", "hdm", "rlassoEffect(x, data$y, data$d)", MATRIX), target=10),
-    race("partialling_out", 5000, 500, R("hdm", "hdm", 'rlassoEffect(x, data$y, data$d, "partialling out")', MATRIX)),
-    race("lasso_aipw", 5000, 500, R("hdm", "hdm", "rlassoATE(x, data$d, data$y)", MATRIX), target=5),
+    race("double_selection", 500, 10, OLS, target=0.5),
+    race("double_selection", 5000, 500, hdm("rlassoEffect(x, data$y, data$d)", "alpha"), target=10),
+    race("partialling_out", 5000, 500, hdm('rlassoEffect(x, data$y, data$d, "partialling out")', "alpha")),
+    race("lasso_aipw", 5000, 500, hdm("rlassoATE(x, data$d, data$y)", "te"), target=5),
     cross_validated("y", "gaussian"),
     cross_validated("d", "binomial"),
     *(
-        race(method, n, 10, Python("statsmodels", "statsmodels", partial(treatment_effect, name)))
+        race(
+            method,
+            n,
+            10,
+            Python(
+                "statsmodels", "statsmodels", partial(treatment_effect, name), lambda fit: (fit.effect[0], fit.sd[0])
+            ),
+        )
         for method, name in (("regression", "ra"), ("ipw", "ipw"), ("aipw", "aipw"))
         for n in (500, 20_000)
     ),

@@ -16,7 +16,7 @@ def rdrobust(fuzzy=False, controls=False):
         covs = data.filter(regex=r"^x") if controls else None
         return lambda: rdrobust(data.y, data.r, fuzzy=data.d if fuzzy else None, covs=covs)
 
-    return (Python("rdrobust", "rdrobust", prepare),)
+    return (Python("rdrobust", "rdrobust", prepare, lambda fit: (fit.coef.iloc[2, 0], fit.se.iloc[2, 0])),)
 
 
 def fit(formula, method, **options):
@@ -30,14 +30,24 @@ R_DID = R(
         base_period = "universal", bstrap = FALSE, cband = FALSE), type = "simple")""",
     """data.table::setDTthreads(1); treated <- rowsum(data$d, data$unit)[data$unit + 1]
        data$g <- ifelse(treated > 0, 6 - treated, 0)""",
+    "c(fit$overall.att, fit$overall.se)",
+    "our comparison group and base period, no bootstrap",
 )
-PAMPE = R("R pampe", "pampe", "pampe(1:60, 61:80, 'u1', data = wide)", f"{WIDE}; wide <- as.data.frame(wide)")
-FSPDA = R("R fsPDA", "fsPDA", "est.fsPDA(wide[, 1], wide[, -1], 61)", WIDE)
+PAMPE = R(
+    "R pampe",
+    "pampe",
+    "pampe(1:60, 61:80, 'u1', data = wide)",
+    f"{WIDE}; wide <- as.data.frame(wide)",
+    "mean(fit$counterfactual[61:80, 1] - fit$counterfactual[61:80, 2])",
+)
+FSPDA = R("R fsPDA", "fsPDA", "est.fsPDA(wide[, 1], wide[, -1], 61)", WIDE, "fit$ATE")
 ARCO = R(
     "R ArCo",
     "ArCo",
     "fitArCo(list(wide), glmnet::cv.glmnet, function(model, newdata) predict(model, newdata), 1, 61)",
     WIDE,
+    "c(fit$delta[2], (fit$delta[3] - fit$delta[2]) / qnorm(0.975))",
+    "cv.glmnet as its model",
 )
 
 ROWS = [
@@ -72,7 +82,7 @@ ROWS = [
         for n in (500, 200_000)
     ),
     Race(
-        "did, cross-fitted",
+        "did, which cross-fits here",
         "2,500 rows, 100 controls",
         partial(simulate, "staggered", 500, 100),
         fit("y ~ d | .", "did", **PANEL),
@@ -93,7 +103,7 @@ ROWS = [
         for p in sizes
     ),
     Race(
-        "arco, published interval",
+        "arco, published=True",
         "80 periods, 80 donors",
         partial(simulate, "one_unit"),
         fit("y ~ d", "arco", published=True, **PANEL),

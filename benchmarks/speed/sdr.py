@@ -7,8 +7,8 @@ from benchmarks.speed import R, Race
 
 MATRIX = 'X <- as.matrix(data[grep("^x", names(data))]); y <- data$y; d <- data$d'
 EACH_ARM = "for (arm in 0:1) mave.dim(mave.compute(X[d == arm, ], y[d == arm], method = '{}', max.dim = 3))"
-MEAN = R("R MAVE, each arm's mean subspace", "MAVE", EACH_ARM.format("MEANMAVE"), MATRIX)
-CENTRAL = R("R MAVE, each arm's central subspace", "MAVE", EACH_ARM.format("CSMAVE"), MATRIX)
+MEAN = R("R MAVE, each arm's mean subspace", "MAVE", EACH_ARM.format("MEANMAVE"), MATRIX, settings="max.dim=3")
+CENTRAL = R("R MAVE, each arm's central subspace", "MAVE", EACH_ARM.format("CSMAVE"), MATRIX, settings="max.dim=3")
 SELECTION = R(
     "R rrpack, the three selections",
     "rrpack",
@@ -16,6 +16,7 @@ SELECTION = R(
     f"""{MATRIX}
     part <- function(rows, w) list(X = scale(X[rows, ]), R = scale(cbind(w[rows], scale(w[rows])[, 1] * X[rows, 1:6])))
     parts <- list(part(d == 0, y), part(d == 1, y), part(d >= 0, d))""",
+    settings="nrank=3",
 )
 
 

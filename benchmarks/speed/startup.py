@@ -1,19 +1,21 @@
 """New processes. Here the "peer" is the import that the target is stated against."""
 
 import os
-import re
 import subprocess
 import sys
 import tempfile
-from pathlib import Path
 
 import pandas as pd
 
 from benchmarks.rscript import ONE_THREAD
 from benchmarks.speed import Python, Race
 
-README = re.search(r"```python\n(.*?)```", (Path(__file__).parents[2] / "README.md").read_text(), re.DOTALL)[1]
-DEFAULT = README.replace(', method="double_selection"', "")
+TABLE = """
+import causalhd as chd
+data = chd.datasets.load("pension")
+print(chd.fit("nettfa ~ e401k | (inc + age + fsize + marr + male + pira)**2", data, {!r}).summary())
+"""
+SELECTION, DEFAULT = TABLE.format("double_selection"), TABLE.format("auto")
 FOREST = """
 import causalhd as chd
 chd.fit("y ~ d | .", chd.datasets.simulate("A", 500, 5), "causal_forest", num_trees=100)
@@ -38,8 +40,8 @@ def race(task, ours, imports, most):
 
 ROWS = [
     race("`from causalhd import fit`", lambda: run("from causalhd import fit"), "pandas, formulaic, numba", 1.5),
-    race("the README's example", lambda: run(README), "statsmodels.api", 2),
-    race("the same, compiling its kernels", lambda: run_uncompiled(README), "statsmodels.api", 10),
+    race("a table from `double_selection`", lambda: run(SELECTION), "statsmodels.api", 2),
+    race("the same, compiling its kernels", lambda: run_uncompiled(SELECTION), "statsmodels.api", 10),
     Race("the same with `auto`", "new process", pd.DataFrame, lambda _: run(DEFAULT)),
-    Race("a small forest, compiling its kernels", "new process", pd.DataFrame, lambda _: run_uncompiled(FOREST)),
+    Race("a forest of 100 trees, compiling its kernels", "new process", pd.DataFrame, lambda _: run_uncompiled(FOREST)),
 ]
