@@ -6,6 +6,7 @@ import numpy as np
 import pandas as pd
 import pytest
 from numpy.testing import assert_allclose
+from scipy import sparse
 from scipy.special import expit
 
 import causalhd as chd
@@ -210,3 +211,16 @@ def test_an_arm_with_no_events_still_has_an_uncertain_risk():
     assert result.arm_means().conf_int().loc["risk: d = 1", 1] > 3 / followed  # the rule of three
     assert result.ratio().params.d == 0 < result.ratio().conf_int().loc["d", 1] < 0.2
     assert result.survival_curves([1]).frame.estimate["d = 1"].tolist() == [1, 1]
+
+
+def test_sparse_controls_beside_imputed_ones():
+    codes = sparse.random(len(DATA), 40, density=0.05, random_state=0, format="csr")
+    columns = dict(DATA[["time", "event", "d"]].items()) | {"x": DATA.x.mask(DATA.z > 1.5)}
+    few, dense = (
+        chd.fit(
+            "Surv(time, event) ~ d | x + codes", columns | {"codes": own}, "lasso_aipw", horizon=3, missing="impute"
+        )
+        for own in (codes, codes.toarray())
+    )
+    assert_same(few, dense)
+    assert (np.abs(few.params - RESULT.params) < RESULT.bse).all()
