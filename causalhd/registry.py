@@ -243,7 +243,8 @@ class Method:
         else:
             allowed = ["ate", "att"] if kind == "categorical" and not design.absorbed.rank else []
         sloped = kind == "continuous" and instrument is None and "average slope" in self.supports
-        return [name for name in (*allowed, "coefficient", *["ate", "overlap"] * sloped) if name in self.estimands]
+        allowed += ["coefficient", "ate", "overlap"] if sloped else ["coefficient"]
+        return [name for name in allowed if name in self.estimands]
 
     def obstacle(self, design: Design, estimand: str | None) -> str | None:
         """Why the method cannot estimate this on the design, if it cannot."""

@@ -99,9 +99,9 @@ class Controls:
         compact = set(table.matrix_names(self.encoder.terms))
         columns = {name: table.matrix(name) if name in compact else table.column(name) for name in variables}
         assert table.index is not None
-        x = self.encoder.matrix(columns, len(table.index))[:, self.positions]
-        for j in np.flatnonzero(np.isinf(x).any(axis=0)):
-            raise CausalError(f"{self.encoder.names[self.positions[j]]!r} has infinite values. Correct them.")
+        x = self.encoder.matrix(columns, len(table.index), sparse=True)[:, self.positions]
+        if len(infinite := self.positions[np.isinf(x).any(axis=0)]):
+            raise CausalError(f"{self.encoder.names[infinite[0]]!r} has infinite values. Correct them.")
         x -= self.centre
         x /= self.scale
         return np.asfortranarray(x), table.index

@@ -156,7 +156,8 @@ class _Job:
 @contextmanager
 def _prepared(formula: str, data: Any, options: Mapping[str, Any], by_outcome: bool = False) -> Iterator[_Job]:
     known = [*_SHARED, *(field.name for field in fields(Settings))]
-    for name in options.keys() - known:
+    if unknown := options.keys() - known:
+        name = min(unknown)
         raise CausalError(
             f"There is no option {name!r}.{nearest(name, known)} They are: {listing(known, 99)}.",
             *({name: None, meant: options[name]} for meant in closest(name, known, MISTYPED_OPTION)),

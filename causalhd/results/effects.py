@@ -221,7 +221,7 @@ class Effects(Shown):
 
     def summary(self, alpha: float = 0.05, joint: bool = False) -> "Summary":
         """The printed table, with `as_text`, `as_html`, `as_latex` and `as_csv`."""
-        notes = self.notes + ["The intervals hold for all rows at once."] * (joint and len(self._labels) > 1)
+        notes = self.notes + (["The intervals hold for all rows at once."] if joint and len(self._labels) > 1 else [])
         return summarise(
             self.title, self._facts(), self._blocks(alpha, joint), self.weak_notes(alpha) + notes + self._skew_notes()
         )

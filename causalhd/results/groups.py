@@ -45,7 +45,7 @@ class GroupEffects(Effects):
     sizes: pd.Series
 
     def _blocks(self, alpha: float, joint: bool) -> list[Block]:
-        return [self.block(alpha, joint), *[self.band(alpha)] * (not joint)]
+        return [self.block(alpha, joint), *([] if joint else [self.band(alpha)])]
 
     def _on_test_scale(self) -> Effects:
         return self

@@ -155,7 +155,7 @@ def _of_results(results: Any) -> Comparison:
     if not listed or not all(isinstance(result, AnyResults) for result in listed):
         raise CausalError("compare() takes a formula and data, or a list or dict of results from fit().")
     counts = Counter(result.method for result in listed)
-    numbered = [r.method + f" ({k})" * (counts[r.method] > 1) for k, r in enumerate(listed, 1)]
+    numbered = [r.method + (f" ({k})" if counts[r.method] > 1 else "") for k, r in enumerate(listed, 1)]
     each: dict[str, Any] = {}
     for label, result in zip(map(str, results) if isinstance(results, Mapping) else numbered, listed):
         one = result.imputations[0] if isinstance(result, PooledResults) else result

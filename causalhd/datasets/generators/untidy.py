@@ -221,7 +221,7 @@ def untidy(
     roles = {"y": y, "d": rows.taken} | ({"z": rows.assigned} if instrument else {})
     options = ({"cluster": cluster} if clusters else {}) | ({"weights": 1 / rows.sampled} if weights else {})
     kept = np.flatnonzero(rng.random(drawn) < rows.sampled)[: world.n] if weights else slice(None)
-    formula = f"y ~ {'C(d)' if treatment == 'arms' else 'd'} | ." + " | z" * instrument
+    formula = f"y ~ {'C(d)' if treatment == 'arms' else 'd'} | ." + (" | z" if instrument else "")
     columns = {name: values[kept] for name, values in (roles | options).items()}
     return frame(columns, x[kept], design.truth, formula, **{name: name for name in options})
 

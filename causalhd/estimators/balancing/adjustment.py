@@ -120,7 +120,7 @@ def beside_augmented(design: Design, plain: Estimate, adjusted: Estimate) -> Est
         f"Augmented by an outcome model, the estimate is {value:.4g} (standard error {error:.3g})."
     )
     return plain.described(
-        [note] * bool(biased),
+        [note] if biased else [],
         {"Outcome model": "none", "If augmented": f"{value:.4g}"},
         augmented_estimate=float(value),
     )

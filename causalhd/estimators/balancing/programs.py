@@ -87,7 +87,7 @@ def nearly_exact(
         remedy = "Use a method that allows more imbalance."
         raise infeasible(design, loss, Unbounded(coef), subject, remedy, TOLERANCES[-1]) from None
     note = f"Balancing {subject} exactly on the selected controls is not feasible, so the tolerance is {level:g}."
-    return solution, [note] * bool(level)
+    return solution, ([note] if level else [])
 
 
 @dataclass(frozen=True)
@@ -168,7 +168,7 @@ def infeasible(
     suspects = suspects[: max(10, _DIAGNOSED // len(loss.rows))]
     least, blame = smallest_tolerance(sample, loss, suspects, extra)
     within = "" if np.isinf(tolerance) else f" to within {tolerance:g} standard deviations" if tolerance else " exactly"
-    found = f"No weights balance {subject}{within}" + " under constraints=" * bool(extra)
+    found = f"No weights balance {subject}{within}" + (" under constraints=" if extra else "")
     remedies: list[dict[str, object]] = [{"constraints": None}, {"tolerance": None}, {"propensity_penalty": None}]
     remedies.append({"method": "arb"})  # the nearest relative, and its program is always feasible
     if least <= tolerance + 1e-7:
@@ -194,4 +194,4 @@ def _outside(design: Design, loss: Balancing) -> str:
     judged, target = np.flatnonzero(~design.controls.codes), design.weights * loss.target
     gaps = passes.gather(design.x, judged, loss.rows, passes.dots(design.x, judged, target / target.sum()))
     beyond = judged[(gaps.min(axis=1) > 1e-9) | (gaps.max(axis=1) < -1e-9)]
-    return f"The target's mean of {listing(design.named(beyond))} is outside the arm's range. " * bool(len(beyond))
+    return f"The target's mean of {listing(design.named(beyond))} is outside the arm's range. " if len(beyond) else ""

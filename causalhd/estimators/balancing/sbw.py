@@ -111,7 +111,7 @@ def _first_feasible(program: ArmProgram, grid: Sequence[float]) -> tuple[Solutio
 
 
 def _remedy(program: ArmProgram) -> str:
-    kept = " Controls in keep= are balanced exactly, which may be too much to ask." * bool(program.design.kept.any())
+    kept = " Controls in keep= are balanced exactly, which may be too much to ask." if program.design.kept.any() else ""
     return f"Use a larger tolerance=, or a method that needs none.{kept}"
 
 

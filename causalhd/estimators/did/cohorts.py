@@ -68,7 +68,7 @@ def plan_cells(panel: Panel, anticipation: int, never_only: bool, varying_base: 
         raise CausalError(
             "No treated unit is seen both before and after its start alongside a unit that is still untreated. "
             f"{' '.join(notes)} Add untreated units or earlier periods"
-            + ", or lower anticipation=" * (anticipation > 0)
+            + (", or lower anticipation=" if anticipation > 0 else "")
             + ".",
             *({"anticipation": fewer} for fewer in reversed(range(min(anticipation, count)))),
             {"comparison": None},

@@ -134,8 +134,8 @@ def causal_forest(
     details["winsorized"] = centering == "lasso+forest"
     if design.assignment.kind == "binary":
         details["propensity"] = design.on_index(averages.propensity[:, 1], "propensity")
-    facts = {"Trees": f"{num_trees:,}" + ", tuned" * tune} if tau_hat is None else {}
-    notes = ["Each cluster has the same weight, whatever its size."] * equalize_cluster_weights
+    facts = {"Trees": f"{num_trees:,}" + (", tuned" if tune else "")} if tau_hat is None else {}
+    notes = ["Each cluster has the same weight, whatever its size."] if equalize_cluster_weights else []
     return replace(estimate, predict=forest).described(notes, facts, **details)
 
 

@@ -74,7 +74,8 @@ def read_study(design: Design, unit: pd.Series, time: pd.Series, donors: Collect
         )
     treated, before = int(ever[0]), int(panel.first_treated[ever[0]])
     y, name = panel.y[:, treated].copy(), panel.unit(treated)
-    for hole in np.flatnonzero(np.isnan(y)):
+    if np.isnan(y).any():
+        hole = int(np.isnan(y).argmax())
         raise CausalError(
             f"The treated {name} has no outcome for {panel.periods.name} {panel.period(hole)}. Fill it in, or "
             "drop that period for every unit."

@@ -94,7 +94,9 @@ def rd(
         window = window.allowing_for(len(columns), counts)
     effect = _effect(design, window, responses, split.first_stage)
 
-    notes = [*split.notes, *[f"{split.name} has mass points: many rows share a value."] * has_mass_points(sides)]
+    notes = list(split.notes)
+    if has_mass_points(sides):
+        notes.append(f"{split.name} has mass points: many rows share a value.")
     effect = effect.described(
         notes,
         {"Bandwidth h": _shown(h), "Bias bandwidth b": _shown(b), "Rows within h": f"{counts[0]:,} / {counts[1]:,}"},

@@ -134,4 +134,4 @@ def _spelled(direction: Array, names: Sequence[str]) -> str:
         j for j in np.argsort(-np.abs(direction))[:_SHOWN_TERMS] if abs(direction[j]) >= np.abs(direction).max() / 5
     ]
     terms = " ".join(f"{'-' if direction[j] < 0 else '+'} {abs(direction[j]):.2f} {names[j]}" for j in shown)
-    return (terms[2:] if terms[0] == "+" else f"-{terms[2:]}") + " + ..." * (len(shown) < len(names))
+    return (terms[2:] if terms[0] == "+" else f"-{terms[2:]}") + (" + ..." if len(shown) < len(names) else "")

@@ -47,7 +47,7 @@ def imputed_means(
     if design.sampling.small_sample and design.clusters is not None:
         count = design.clusters.max() + 1  # resampling G clusters understates a variance by (G - 1) / G
         found = means + (found - means) * np.sqrt(count / (count - 1))
-    notes = [_CAUTION, *[note] * bool(failed)]
+    notes = [_CAUTION, *([note] if failed else [])]
     estimate = Estimate(means, covariance=np.cov(found.T), draws=found, notes=notes, facts={"Std. errors": "bootstrap"})
     return estimate, fitted.scale * (curves[1] - curves[0])
 

@@ -54,7 +54,7 @@ class EventStudy(CellEffects):
         return ["event_study", *super().plot_kinds()]
 
     def _blocks(self, alpha: float, joint: bool) -> list[Block]:
-        return super()._blocks(alpha, joint) + [self.band(alpha)] * (not joint)
+        return super()._blocks(alpha, joint) + ([] if joint else [self.band(alpha)])
 
 
 def _within(times: Array, window: object) -> Array:
@@ -252,7 +252,7 @@ class DifferenceResults(Results):
     def _assumption(self) -> str:
         ahead = self._cells.anticipation
         early = f"more than {counted(ahead, 'period')} before it starts" if ahead else "before it starts"
-        given = " given the controls" * bool(self.design.p)
+        given = " given the controls" if self.design.p else ""
         return f"untreated trends are parallel{given}, and that treatment has no effect {early}"
 
     def _facts(self) -> dict[str, str]:

@@ -138,17 +138,16 @@ class DiscontinuityResults(Results):
 
     def _what_was_estimated(self) -> str:
         design, details = self.design, self.details
-        unit = " per unit" * (design.treatment.kind == "continuous")
-        whom = ", for those whose treatment the cutoff changes" * details["fuzzy"]
+        unit = " per unit" if design.treatment.kind == "continuous" else ""
+        whom = ", for those whose treatment the cutoff changes" if details["fuzzy"] else ""
         return (
             f"The effect{unit} of {design.treatment.name} on {design.outcome} is its average where "
             f"{self._running_name()} is {details['cutoff']:g}{whom}. It assumes that {self._assumption()}."
         )
 
     def _assumption(self) -> str:
-        return (
-            "nothing else jumps there"
-            + ", and that the cutoff moves everyone's treatment one way" * self.details["fuzzy"]
+        return "nothing else jumps there" + (
+            ", and that the cutoff moves everyone's treatment one way" if self.details["fuzzy"] else ""
         )
 
     def _facts(self) -> dict[str, str]:

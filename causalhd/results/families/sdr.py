@@ -23,4 +23,4 @@ class IndexResults(ConditionalResults):
         return pd.DataFrame(columns, index=design.index)
 
     def plot_kinds(self) -> list[str]:
-        return ["index"] * any(self.details["dimension"].values()) + super().plot_kinds()
+        return (["index"] if any(self.details["dimension"].values()) else []) + super().plot_kinds()

@@ -114,12 +114,12 @@ def rd(result: Any, ax: Axes | None, *, bins: int = 20) -> Axes:
     weights = points["weight"].to_numpy() if "weight" in points else np.ones(len(x))
     for side, (rows, reach) in enumerate(zip((x < cutoff, x >= cutoff), np.multiply(result.bandwidth, [-1, 1]))):
         means = _binned(x[rows], y[rows], bins, weights[rows])
-        ax.plot(*means, "o", color=BLUE, markersize=4, label="bin means" * side)
+        ax.plot(*means, "o", color=BLUE, markersize=4, label=("bin means" if side else ""))
         coefficients = result.local_lines().iloc[side].to_numpy()
         end = np.clip(reach, x.min() - cutoff, x.max() - cutoff)
         along = np.linspace(0, end, 50 if len(coefficients) > 2 else 2)
         fitted = np.polynomial.polynomial.polyval(along, coefficients)
-        ax.plot(cutoff + along, fitted, color=ORANGE, linewidth=2, label="local fits" * side)
+        ax.plot(cutoff + along, fitted, color=ORANGE, linewidth=2, label=("local fits" if side else ""))
     ax.axvline(cutoff, color=GREY, linestyle=":")
     style.legend(ax)
     design = result.design
