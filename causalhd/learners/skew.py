@@ -37,6 +37,6 @@ def useful_ranks(design: Design, skewed: dict[int, Array]) -> dict[int, Array]:
 
 
 def _ranks(values: Array) -> Array:
-    """Interpolated between quantiles, with ties at their mean rank."""
+    """In percent. Interpolated between quantiles, with ties at their mean rank."""
     knots, first, count = np.unique(quantiles_of(np.sort(values)), return_index=True, return_counts=True)
-    return np.interp(values, knots, first + count / 2)
+    return np.interp(values, knots, 100 * (first + count / 2) / count.sum())

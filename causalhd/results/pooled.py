@@ -223,10 +223,14 @@ def _pooled_estimate(tables: Sequence[Effects]) -> tuple[Estimate, Array]:
 def _pooled_notes(tables: Sequence[Effects]) -> list[str]:
     """A note that differs between imputations stands once, in its commonest form, with how many have that."""
     counts, shown = Counter(note for table in tables for note in table.notes), dict[str, str]()
+    drawn = Counter(opening for table in tables for opening in set(map(_opening, table.notes)))
     for note, count in sorted(counts.items(), key=lambda pair: -pair[1]):
+        if 2 * drawn[_opening(note)] < len(tables):
+            shown["rare"] = "Notes that fewer than half of the imputations drew are with each fit, in .imputations."
+            continue
         share = "" if count == len(tables) else f"In {count} of {len(tables)} imputations: "
         shown.setdefault(_opening(note) if share else note, share + note)
-    return list(shown.values())
+    return [shown[key] for key in sorted(shown, key=lambda key: key == "rare")]
 
 
 def _opening(note: str) -> str:

@@ -1,5 +1,7 @@
 """Rows that lack a control or the outcome."""
 
+from types import SimpleNamespace
+
 import matplotlib
 import matplotlib.pyplot as plt
 import numpy as np
@@ -10,6 +12,7 @@ from scipy.special import expit
 
 import causalhd as chd
 from causalhd.inference.rubin import pool
+from causalhd.results.pooled import _pooled_notes
 from tests.cohorts import cohort
 from tests.refusals import follow
 
@@ -212,3 +215,9 @@ def test_a_baseline_in_the_outcome_is_imputed_from_its_other_column():
         chd.fit("I(after - x) ~ d | x", own, "ols", missing="impute") for own in (whole, with_gaps(whole, "x", 0.4))
     )
     assert abs(result.params - full.params).d < 2 * result.bse.d
+
+
+def test_a_note_that_few_imputations_drew_is_left_with_them():
+    fits = [SimpleNamespace(notes=["In all.", *(["Seldom seen here."] if k == 0 else [])]) for k in range(4)]
+    notes = _pooled_notes(fits)
+    assert notes[0] == "In all." and "Seldom" not in " ".join(notes) and ".imputations" in notes[1]
