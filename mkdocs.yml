@@ -4,10 +4,10 @@ use_directory_urls: false
 theme:
   name: material
   font: false
-  features: [content.code.copy, navigation.sections]
+  features: [content.code.copy, navigation.footer]
 hooks: [docs/hooks.py]
 exclude_docs: |
-  hooks.py
+  *.py
   __pycache__/
   figures/
 plugins:
@@ -15,7 +15,16 @@ plugins:
   - mkdocstrings:
       handlers:
         python:
-          options: { show_root_heading: true, show_root_full_path: false, show_source: false, heading_level: 2 }
+          options:
+            show_root_heading: true
+            show_root_full_path: false
+            show_source: false
+            show_if_no_docstring: true
+            separate_signature: true
+            members_order: source
+            docstring_section_style: list
+            # Private names, and what only the package's own tables call.
+            filters: ["!^_", "!^(of|block|band|weak_notes|estimand_shown|has_weights|unit_scores|refit)$"]
 markdown_extensions:
   - tables
   - toc: { permalink: true }
@@ -24,31 +33,32 @@ markdown_extensions:
   - pymdownx.snippets: { base_path: [docs, .], check_paths: true }
 nav:
   - Start: index.md
-  - Guide:
+  - Learn:
+      - vignettes/first_steps.md
       - choosing.md
       - formulas.md
       - results.md
-      - decisions.md
+      - inputs.md
       - tables.md
+      - coming-from.md
+  - Go further:
       - several-outcomes.md
-      - survival.md
       - missing.md
+      - survival.md
+      - decisions.md
       - randomization.md
       - saving.md
-      - inputs.md
-      - coming-from.md
+      - sparse.md
       - parallel.md
-      - adding-a-method.md
-  - Tutorials:
-      - vignettes/first_steps.md
+  - Worked examples:
       - vignettes/regression_table.md
+      - vignettes/cohort_to_paper.md
       - vignettes/pension.md
       - vignettes/birthweight.md
       - vignettes/job_training.md
-      - vignettes/cohort_to_paper.md
+      - vignettes/curved_confounding.md
       - vignettes/who_gains_most.md
       - vignettes/targeting_rule.md
-      - vignettes/curved_confounding.md
       - vignettes/one_treated_unit.md
       - vignettes/staggered_adoption.md
       - vignettes/discontinuity.md
@@ -62,9 +72,19 @@ nav:
       - methods/sdr.md
       - methods/forests.md
       - methods/panels.md
+  - Mathematics:
+      - mathematics/overlap.md
+      - mathematics/controls.md
+      - mathematics/top-up.md
+      - mathematics/intervals.md
   - Evidence:
       - coverage.md
       - benchmarks.md
   - Reference:
-      - datasets.md
       - reference.md
+      - options.md
+      - verbs.md
+      - datasets.md
+  - Contribute:
+      - architecture.md
+      - adding-a-method.md

@@ -8,6 +8,7 @@ from pathlib import Path
 
 import matplotlib
 import matplotlib.pyplot as plt
+from generated import filled
 from mkdocs.structure.files import File
 
 import causalhd as chd
@@ -29,14 +30,9 @@ def on_files(files, config):
 
 
 def on_page_markdown(markdown, **_):
-    rows = [
-        f"| `{name}` | {', '.join(m.estimands)} | {', '.join(m.treatments)} | {m.use_when} |"
-        for name, m in chd.methods().iterrows()
-    ]
-    table = "\n".join(["| Method | Estimands | Treatments | Use when |", "|---|---|---|---|", *rows])
     # The vignettes are beside docs/ in the repository, and inside it on the site.
     markdown = markdown.replace("](../../vignettes/", "](../vignettes/").replace("](../docs/", "](../")
-    return markdown.replace("<!-- methods -->", table)
+    return filled(markdown)
 
 
 def _executed(path, add):
@@ -45,7 +41,7 @@ def _executed(path, add):
     def run(block):
         with contextlib.redirect_stdout(io.StringIO()) as printed:
             exec(compile(block[1], path.name, "exec"), namespace)
-        shown = [block[0]] + [f"```text\n{printed.getvalue()}```"] * bool(printed.getvalue())
+        shown = [block[0], f"```text\n{printed.getvalue()}```"] if printed.getvalue() else [block[0]]
         for number in plt.get_fignums():
             figure, image = plt.figure(number), io.BytesIO()
             figure.savefig(image, dpi=110)

@@ -136,8 +136,8 @@ class Absorbed:
 class Design:
     """Checked float64 arrays with no missing value. Methods read them and never write to them.
 
-    Rows and controls are in an order that depends on their values alone, so no answer depends on the
-    order or the names of the caller's.
+    Rows and controls are in an order that depends on their values, and not on the caller's order. Only ties
+    between controls are broken by name.
     """
 
     outcome: str

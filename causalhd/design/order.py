@@ -1,6 +1,7 @@
-"""An order of rows and columns that depends on their values alone.
+"""An order of rows and columns that depends on their values, and on names only to break ties between columns.
 
-Folds and subsamples are drawn over it, so shuffling, renaming or rescaling the data changes no answer.
+Folds and subsamples are drawn over it, so shuffling or rescaling the data changes no answer. Renaming tied columns
+can move a random method as another seed would.
 """
 
 from collections.abc import Sequence

@@ -37,10 +37,12 @@ class FittedForest(Stored):
 
     @property
     def nobs(self) -> int:
+        """The number of rows used."""
         return self.design.n
 
     @property
     def notes(self) -> list[str]:
+        """What was done to the data, such as dropping incomplete rows."""
         return list(self.design.notes)
 
     def _points(self, newdata: Any) -> tuple[Array | None, Array, pd.Index]:

@@ -47,13 +47,16 @@ class Comparison(Shown):
 
     @property
     def params(self) -> pd.Series:
+        """The estimates of every model."""
         return self.summary_frame()["coef"]
 
     @property
     def bse(self) -> pd.Series:
+        """Their standard errors."""
         return self.summary_frame()["std_err"]
 
     def conf_int(self, alpha: float = 0.05) -> pd.DataFrame:
+        """Their lower and upper limits."""
         return self.summary_frame(alpha)[["ci_lower", "ci_upper"]].set_axis([0, 1], axis=1)
 
     def summary(self, alpha: float = 0.05) -> "Summary":
@@ -103,6 +106,7 @@ class Comparison(Shown):
         return shared + own + [f"{label} refused: {reason}" for label, reason in self.refusals.items()]
 
     def plot_kinds(self) -> list[str]:
+        """The plots that apply, the default first."""
         return ["effects", "balance"] if any(result.has_weights for result in self.results.values()) else ["effects"]
 
     def plot(self, kind: str = "effects", ax: Any = None, **options: Any) -> Any:

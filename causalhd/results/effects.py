@@ -105,6 +105,7 @@ class Effects(Shown):
         return self._series(two_sided_p(self.tvalues.to_numpy(), self._df))
 
     def cov_params(self) -> pd.DataFrame:
+        """The covariance of the estimates."""
         return pd.DataFrame(self._covariance, index=self._labels, columns=self._labels, copy=True)
 
     @property

@@ -94,10 +94,12 @@ class PooledResults(Effects):
 
     @property
     def run(self) -> Run:
+        """The record of the call."""
         return replace(self.imputations[0].run, overlap=None)
 
     @property
     def details(self) -> dict[str, Any]:
+        """The number of imputations, and `missing_share`."""
         return {"imputations": len(self.imputations), "missing_share": self.missing_share}
 
     @property

@@ -67,6 +67,7 @@ class RowIntervals(Stored):
         return self._frame(self._limits(alpha), [0, 1])
 
     def summary_frame(self, alpha: float = 0.05) -> pd.DataFrame:
+        """Each row's prediction, error and limits as a data frame."""
         parts = self._parts(alpha)
         return self._frame(list(parts.values()), list(parts))
 

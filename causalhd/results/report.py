@@ -14,6 +14,7 @@ class Shown(Stored):
     """Whatever has a `summary` shows it at a prompt and in a notebook."""
 
     def summary(self) -> "Summary":
+        """The printed table, with `as_text`, `as_html`, `as_latex` and `as_csv`."""
         raise NotImplementedError
 
     def __repr__(self) -> str:

@@ -92,6 +92,7 @@ class SurvivalResults(SeveralOutcomes):
 
     @property
     def design(self) -> Design:
+        """The rows and controls that were used."""
         return replace(self["rmst"].design, outcome=self.outcome)
 
     def __getattr__(self, name: str) -> Any:

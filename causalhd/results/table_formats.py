@@ -30,6 +30,7 @@ class ModelTable:
         return [[[Cell(text) for text in self.header]], *self.sections]
 
     def as_text(self) -> str:
+        """As a prompt shows it."""
         rows = [row for block in self._blocks() for row in block]
         widths = [max(len(str(cell)) + cell.stars for cell in column) for column in zip(*rows)]
 
@@ -59,6 +60,8 @@ class ModelTable:
         )
 
     def as_html(self) -> str:
+        """As a notebook shows it."""
+
         def line(row: Sequence[Cell], tag: str) -> str:
             cells = (html.escape(cell.text) + (f"<sup>{'*' * cell.stars}</sup>" if cell.stars else "") for cell in row)
             first = f'<th style="text-align: left; font-weight: normal">{next(cells)}</th>'

@@ -36,6 +36,7 @@ class LinearResults(Results):
 
     @property
     def rsquared_adj(self) -> float:
+        """`rsquared`, adjusted for the number of parameters."""
         return self._model().r_squared(adjusted=True)
 
     @property

@@ -85,6 +85,7 @@ class OneUnitResults(Results):
 
     @property
     def treated_unit(self) -> object:
+        """The label of the unit that was treated."""
         return self._study.treated
 
     def placebo(self, n_jobs: int | None = None, progress: bool | None = None) -> Placebo:

@@ -63,6 +63,7 @@ class DiscontinuityResults(Results):
 
     @property
     def cutoff(self) -> float:
+        """The value of the running variable at which the treatment jumps."""
         return self.details["cutoff"]
 
     @property
