@@ -5,6 +5,7 @@ theme:
   name: material
   font: false
   features: [content.code.copy, navigation.footer]
+extra_css: [site.css]
 hooks: [docs/hooks.py]
 exclude_docs: |
   *.py
@@ -20,6 +21,8 @@ plugins:
             show_root_full_path: false
             show_source: false
             show_if_no_docstring: true
+            show_attribute_values: false
+            show_labels: false
             separate_signature: true
             members_order: source
             docstring_section_style: list

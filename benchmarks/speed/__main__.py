@@ -24,7 +24,7 @@ def measure(race, arguments):
     )
     answers = {peer.name: run[1] for peer, run in runs.items() if run}
     truth = truths.get(getattr(result, "estimand", None))
-    accuracy = compared(race.answer(result, data), answers, truth, race.measure) if answers else ""
+    accuracy = compared(race.answer(result, data), answers, truth, race.measure) if answers and not data.empty else ""
     return [f"{ours:.3g}", memory, peers or "none", ratio, f"{race.target:.2g}x" if race.peers else "", accuracy]
 
 
@@ -34,9 +34,7 @@ def timed(peer, run):
 
 
 def compared(ours, answers, truth, measure):
-    if not ours:
-        return ""
-    if not any(answers.values()):
+    if not ours or not any(answers.values()):
         return "not compared"
     parts = [] if truth is None else [f"truth {np.ravel(truth)[0]:.3f}"]
     parts += [f"ours {shown(ours)}", *(f"{name} {beside(theirs, ours)}" for name, theirs in answers.items())]

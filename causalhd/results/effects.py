@@ -53,7 +53,12 @@ class WaldTest(Stored):
 
 
 class Effects(Shown):
-    """A table of estimates. An estimate with no standard error has NaN for all that needs one."""
+    """A table of estimates. An estimate with no standard error has NaN for all that needs one.
+
+    Attributes:
+        notes: What the reader should know, as printed under the summary.
+        df_resid: The least of the estimates' degrees of freedom; infinite for the normal.
+    """
 
     no_effect = 0.0  # the value that the tests are against
 
