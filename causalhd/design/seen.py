@@ -4,10 +4,13 @@ import numpy as np
 
 from causalhd.arrays import Array
 from causalhd.design.design import Design
+from causalhd.errors import CausalError
 
 
 def seen_outcome(design: Design) -> Array:
     """With any fixed effects still in it, and NaN where it is censored or missing."""
+    if np.isnan(design.absorbed.outcome).any():
+        raise CausalError("This result was stored without its outcome's fixed effects, which this needs. Fit it again.")
     given = design.variables.get(design.outcome)
     is_transformed = isinstance(given, np.ndarray) and np.isnan(given).any()
     return np.asarray(given) if is_transformed else design.y + design.absorbed.outcome

@@ -95,6 +95,12 @@ def _adding(**fields: Any) -> Callable[[Record], None]:
     return lambda record: record.fields.update(fields)
 
 
+def _absorbed(record: Record) -> None:
+    """Which effects were absorbed, and what they took from the outcome, was not kept."""
+    record.fields |= {"names": (), "factors": (), "treated": None, "effects": None, "order": None}
+    record.fields["outcome"] = np.nan if record.fields["rank"] else 0.0
+
+
 def _controls(record: Record) -> None:
     """No column was derived or marked as long-tailed or a code, so a refit treats none as such."""
     count = len(record.fields["positions"])
@@ -186,9 +192,7 @@ def _prediction(record: Record) -> None:
 
 
 STEPS = {
-    "absorbed": _adding(
-        names=(), factors=(), treated=None, effects=None, order=None, outcome=np.nan
-    ),  # only preparing the controls reads these
+    "absorbed": _absorbed,
     "controls": _controls,
     "design": _design,
     "effect_forest": _adding(refinement=None),
