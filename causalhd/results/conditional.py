@@ -52,6 +52,7 @@ class ConditionalResults(Results):
         instead = refitting(
             self, f".{verb}()", {"method": "auto", "estimand": "ate"}, *other_methods(self, "causal_forest")
         )
+        instead = instead or " Try: result.conf_int()"
         raise CausalError(
             f"This {self.method} fit has no model of the conditional effect to predict from.{cause}{instead}"
         )

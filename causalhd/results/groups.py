@@ -105,8 +105,8 @@ def refuse_own_predictions(result: Fitted, values: Column) -> None:
     if is_cut_from(result._own_predictions(), cut("", values)[0].codes, focused(result.design).x, held_out):
         raise CausalError(
             "These values follow this fit's own predictions. Out-of-bag or not, those depend on the outcomes that "
-            "would judge them, so differences would be found where there are none. A causal forest's "
-            "rank_average_effect() ranks each row by a forest that has seen none of the rows that it judges."
+            "would judge them, so differences would be found where there are none. Instead, "
+            "rank_average_effect() ranks each row by a model that has seen none of the rows that it judges."
             + honest_ranking(result)
         )
 

@@ -95,7 +95,7 @@ KINDS = {
     "weighted_quantiles": "forest.moments:weighted_quantiles",
     # Dimension reduction
     "index_effect": "estimators.sdr.effects:ConditionalEffect",
-    "on_tamed_controls": "estimators.sdr.taming:OnTamedControls",
+    "on_tamed_controls": "learners.taming:OnTamedControls",
     "index_fit": "estimators.sdr.fitted:Fitted",
     "index_model": "estimators.sdr.models:IndexModel",
     "smoother": "estimators.sdr.smoother:Smoother",

@@ -8,12 +8,15 @@ import numpy as np
 from causalhd.arrays import Array
 from causalhd.design import Design
 from causalhd.estimators.auto.models import Models
+from causalhd.learners.focus import focused
 from causalhd.learners.plug_in import PlugIn
+from causalhd.learners.prepared import winsorised_design
 from causalhd.learners.samples import whole_sample
 from causalhd.learners.search.averaging import Average, averaged
 from causalhd.learners.search.columns import Columns
 from causalhd.learners.search.search import Search
 from causalhd.learners.search.terms import Factor, Term, columns_in, raw
+from causalhd.learners.taming import OnTamedControls
 from causalhd.learners.union import linear_union
 from causalhd.solvers.losses import expit
 from causalhd.solvers.projection import Projection
@@ -23,7 +26,7 @@ _MOST_IDLE = 300  # terms in the controls that no lasso chose. A scan costs the 
 _INDEX_SHARE = 0.2  # of the terms must hold the outcome's index before a better one repays a second search
 _NUDGE = 0.25  # standard deviations of the index over which its slope is taken: wide enough to see a step
 # The posterior knows nothing of terms outside the pool, or of where else a knot might lie. Its own 95% intervals
-# covered 75-95% of rows on the tuning designs, and 85-99% with this multiple of the variance.
+# covered 74% or more of the rows on each tuning design, and 85% with this multiple of the variance.
 _WIDER = 2.0
 
 
@@ -33,12 +36,32 @@ class ConditionalEffects:
 
     design: Design
 
-    @cached_property
-    def model(self) -> "EffectModel":
-        return EffectModel.of(self.design, whole_sample(self.design))
-
     def __call__(self, x: Array | None) -> Array:
-        return self.model.effects(x)
+        return self._model.effects(self._tame(x))
+
+    def errors(self, x: Array | None) -> Array:
+        return self._model.errors(self._tame(x))
+
+    def learnt_from(self, training: Array) -> Array:
+        """For every row, from a model of the `training` rows alone; 0 if those lack an arm or any variation."""
+        design = self._tamed
+        sizes = np.bincount(design.treatment.arm, training)
+        if sizes.min() == 0 or np.ptp(design.y[training]) == 0:
+            return np.zeros(design.treatment.columns.shape)
+        return EffectModel.of(design, whole_sample(design).within(training)).effects(None)
+
+    @cached_property
+    def _tamed(self) -> Design:
+        return winsorised_design(focused(self.design))
+
+    @cached_property
+    def _model(self) -> "EffectModel":
+        return EffectModel.of(self._tamed, whole_sample(self._tamed))
+
+    def _tame(self, x: Array | None) -> Array | None:
+        if x is None or self._tamed is self.design:
+            return x
+        return OnTamedControls.of(self, self.design, self._tamed).tame(x)
 
 
 @dataclass(frozen=True, eq=False)

@@ -71,7 +71,10 @@ def _term(models: Models, term: Term) -> str:
     """Such as "age times how far inc is above 30 where married is 1"."""
     amounts = [_factor(models, factor) for factor in term if factor.kind != STEP]
     conditions = " and ".join(_factor(models, factor) for factor in term if factor.kind == STEP)
-    amount = f"{amounts[0]} squared" if amounts == amounts[:1] * 2 and amounts else " times ".join(amounts)
+    # Brackets keep "above 30 times inc" from reading as a threshold.
+    closed = [f"({amount})" if amount.startswith("how far") else amount for amount in amounts[:-1]]
+    is_square = len(amounts) == 2 and amounts[0] == amounts[1]
+    amount = f"{closed[0]} squared" if is_square else " times ".join(closed + amounts[-1:])
     if not conditions:
         return amount
     return f"{amount} where {conditions}" if amount else f"whether {conditions}"

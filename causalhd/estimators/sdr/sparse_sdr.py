@@ -10,11 +10,11 @@ from causalhd.estimators.sdr.effects import index_effect
 from causalhd.estimators.sdr.fitted import Reduction, require_few_columns, smallest_arm
 from causalhd.estimators.sdr.mave import Tuning
 from causalhd.estimators.sdr.screening import largest, relevance
-from causalhd.estimators.sdr.taming import OnTamedControls
 from causalhd.inference import Estimate
 from causalhd.learners.completion import Choice
 from causalhd.learners.prepared import winsorised_design
 from causalhd.learners.samples import arm_sample, whole_sample
+from causalhd.learners.taming import OnTamedControls
 from causalhd.registry import register
 from causalhd.scores.reporting import with_selection
 

@@ -21,10 +21,10 @@ _PRIOR = np.array([4, 1, 1 / 2, 1 / 4, 1 / 8, 1 / 16])  # Dirichlet counts for t
 # a term that was found, as where an arm is absent; and there it would only add noise.
 _LESSER = 4
 _RUNNERS_UP = 60  # the best products that the search left out, each with its family
-# Runners-up were picked for looking good, so their chances cannot be learnt from them: about one in a hundred is in.
+# Runners-up were picked for looking good, so their chances cannot be learnt from them: about one in 100 is in.
 _RUNNER_UP_CHANCES = _PRIOR * [50, 1, 1, 1, 1, 1]
 _ARMS, _FOUND, _RUNNER_UP = range(3)  # the groups of terms, before any families
-_SCANS, _BURN_IN = 60, 10  # the chain starts at the search's optimum, and more scans gave no smaller error
+_SCANS, _BURN_IN = 60, 10  # few will do, since the chain starts at the search's optimum and each scan gives a mean
 
 
 class Average(NamedTuple):

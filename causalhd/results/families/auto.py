@@ -7,7 +7,7 @@ import numpy as np
 
 from causalhd.arrays import Array
 from causalhd.design import Design
-from causalhd.estimators.auto.effects import ConditionalEffects, EffectModel
+from causalhd.estimators.auto.effects import ConditionalEffects
 from causalhd.inference import Estimate
 from causalhd.parallel import workers
 from causalhd.results.conditional import ConditionalResults
@@ -16,7 +16,6 @@ from causalhd.results.held_out import ranked_groups
 from causalhd.results.prediction import RowIntervals
 from causalhd.results.run import Run
 from causalhd.results.variation import contrasts_named
-from causalhd.solvers.sample import Sample
 
 
 class AutoResults(ConditionalResults):
@@ -27,6 +26,14 @@ class AutoResults(ConditionalResults):
         if design.p and not design.instrument and run.estimand != "coefficient":
             self.estimate = replace(self.estimate, predict=ConditionalEffects(design))
 
+    @property
+    def _model(self) -> ConditionalEffects:
+        return cast(ConditionalEffects, self.estimate.predict)
+
+    @property
+    def _ranks_honestly(self) -> bool:
+        return self.estimate.predict is not None and self.estimand == "ate"
+
     def get_prediction(self, newdata: Any = None, *, effect: str | None = None) -> RowIntervals:
         """`predict` with an interval for each row's conditional effect. They cover on average over rows."""
         self._require_model("get_prediction")
@@ -34,8 +41,7 @@ class AutoResults(ConditionalResults):
         effects, errors = np.zeros((2, len(positions), len(self.params)))
         if len(positions):
             with workers(None, None):
-                model = cast(ConditionalEffects, self.estimate.predict).model
-                effects, errors = model.effects(x), model.errors(x)
+                effects, errors = self._model(x), self._model.errors(x)
         parts = effects, np.zeros_like(effects), errors
         return RowIntervals(parts, columns, positions, index, self.df_resid, self._most_possible)
 
@@ -51,10 +57,8 @@ class AutoResults(ConditionalResults):
         return super()._ranked_by_the_rest(rows) if self.estimate.predict is None else self._learnt_from(~rows)[rows]
 
     def _learnt_from(self, training: Array) -> Array:
-        """Every row's effects, from a model that has seen no outcome but those of the `training` rows."""
-        design = self.design
         with workers(None, None):
-            return EffectModel.of(design, Sample(design.x, design.weights * training, design.clusters)).effects(None)
+            return self._model.learnt_from(training)
 
     def plot_kinds(self) -> list[str]:
         """The average stays the first, since it is what the summary reports."""

@@ -134,3 +134,16 @@ def test_a_fit_without_a_model_of_the_effect_names_one_that_has(formula, options
     call = str(refusal.value).partition("Try: ")[2]
     assert ("causal_forest" in call) == (method == "causal_forest")
     assert eval(call, {"chd": chd, "data": data}).notna().all()
+
+
+def test_one_wild_value_of_a_control_costs_no_accuracy():
+    data, truth = draw("steps")
+    wild = data.assign(a=data.a.where(data.index != 5, 1e7))
+    clean, spoilt = (chd.fit("y ~ d | .", own) for own in (data, wild))
+    assert np.std(spoilt.predict() - truth[:, 0]) < 1.3 * np.std(clean.predict() - truth[:, 0])
+    pd.testing.assert_frame_equal(spoilt.get_prediction(wild).conf_int(), spoilt.get_prediction().conf_int())
+
+
+def test_rows_that_lack_an_arm_rank_nobody():
+    result = chd.fit("y ~ d | .", draw("linear", 300)[0])
+    assert not result.estimate.predict.learnt_from(result.design.d == 0).any()
