@@ -8,6 +8,7 @@ import numpy as np
 from causalhd.arrays import Array
 from causalhd.errors import CausalError, listing
 from causalhd.learners.focus import focused
+from causalhd.learners.prepared import winsorised_design
 from causalhd.learners.summaries import with_count, with_summaries
 from causalhd.parallel import workers
 from causalhd.results.curves import DoseResponse
@@ -27,7 +28,7 @@ def dose_response(result: Fitted, doses: Sequence[float] | None) -> DoseResponse
     _require_dose(result)
     name = result.design.treatment.name
     with workers(None, None):
-        design = focused(with_summaries(with_count(result.design)))
+        design = winsorised_design(focused(with_summaries(with_count(result.design))))
         model = DoseModel(design)
         supported = _supported_grid(model)
         chosen = supported if doses is None else _checked(model, doses, supported)

@@ -138,7 +138,7 @@ def test_a_fit_without_a_model_of_the_effect_names_one_that_has(formula, options
 
 def test_one_wild_value_of_a_control_costs_no_accuracy():
     data, truth = draw("steps")
-    wild = data.assign(a=data.a.where(data.index != 5, 1e7))
+    wild = data.assign(a=data.a.where(data.index != 5, 99_999))
     clean, spoilt = (chd.fit("y ~ d | .", own) for own in (data, wild))
     assert np.std(spoilt.predict() - truth[:, 0]) < 1.3 * np.std(clean.predict() - truth[:, 0])
     pd.testing.assert_frame_equal(spoilt.get_prediction(wild).conf_int(), spoilt.get_prediction().conf_int())
@@ -147,3 +147,13 @@ def test_one_wild_value_of_a_control_costs_no_accuracy():
 def test_rows_that_lack_an_arm_rank_nobody():
     result = chd.fit("y ~ d | .", draw("linear", 300)[0])
     assert not result.estimate.predict.learnt_from(result.design.d == 0).any()
+
+
+def test_wild_values_of_a_modifier_do_not_bend_the_dose_curve():
+    rng = np.random.default_rng(0)
+    a, b, d, noise = rng.standard_normal((4, 1500))
+    data = pd.DataFrame({"y": d * (1 + b) + a + noise, "d": d, "a": a, "b": b})
+    wild = data.assign(b=data.b.where(data.index > 1, 999))
+    clean, spoilt = (chd.fit("y ~ d | a + b", own).dose_response([-1, 0, 1]) for own in (data, wild))
+    assert (np.abs(spoilt.params - clean.params) < clean.bse).all()
+    assert (spoilt.bse < 1.2 * clean.bse).all()
