@@ -1,6 +1,6 @@
 """The call that ends a refusal. It is tried before it is offered."""
 
-from collections.abc import Iterator, Mapping
+from collections.abc import Callable, Iterator, Mapping
 from contextlib import contextmanager
 from dataclasses import dataclass, replace
 from typing import Any
@@ -9,6 +9,7 @@ from causalhd.analysis import Analysis
 from causalhd.call import Call
 from causalhd.design import Design
 from causalhd.design.request import Request
+from causalhd.design.table import Table
 from causalhd.errors import CausalError, TooLarge, listing
 from causalhd.multiple import fit_tables, tables_of
 from causalhd.registry import ESTIMANDS, REGISTRY, Method
@@ -33,9 +34,14 @@ def ending_with_a_call(arguments: Arguments, data: Any) -> Iterator[None]:
         raise
 
 
-def with_a_call(error: CausalError, arguments: Arguments, data: Any) -> str:
-    """The message of a refusal of these arguments of `fit`, and then a call that works, if one is found."""
-    return f"{error}{_Search(arguments, data).ending(arguments, error, _MOST_STEPS)}"
+def with_a_call(
+    error: CausalError, arguments: Arguments, data: Any, rows_for: Callable[[Call], Table] | None = None
+) -> str:
+    """The message of a refusal of these arguments of `fit`, and then a call that works, if one is found.
+
+    If `data` has only the columns' names, a call is tried on the `rows_for` it, which may refuse it.
+    """
+    return f"{error}{_Search(arguments, data, rows_for).ending(arguments, error, _MOST_STEPS)}"
 
 
 @dataclass(frozen=True)
@@ -44,6 +50,7 @@ class _Search:
 
     given: Arguments
     data: Any
+    rows_for: Callable[[Call], Table] | None
 
     def ending(self, arguments: Arguments, error: CausalError, steps: int) -> str:
         refused = []
@@ -57,7 +64,8 @@ class _Search:
 
     def _tried(self, arguments: dict[str, Any], fitting: bool) -> str:
         """The end of the message. It raises if this call is refused too."""
-        call, tables = Call.of(**{"method": "auto", **arguments}), tables_of(self.data)
+        call = Call.of(**{"method": "auto", **arguments})
+        tables = [self.rows_for(call)] if self.rows_for else tables_of(self.data)
         outcomes = outcomes_of(call, tables[0])
         design = Analysis.of(for_outcome(call, outcomes[0]), tables[0]).design()
         wanted = self._wanted(design)

@@ -86,7 +86,7 @@ class Selection:
 
 def select(request: Request, table: Table, excluded: Array | None = None) -> Selection:
     """Read what the request names. `excluded` holds the positions of rows that trimming has removed."""
-    sources, texts = _sources(request, table), request.texts(table.names)
+    sources, texts = named_columns(request, table), request.texts(table.names)
     absorbed, scheme = AbsorbedTerms(texts.get("absorb"), table), Scheme(table, request.cluster, request.strata)
     reserved = (*sources.values(), *absorbed.whole, *scheme.labels)
     # A separator at the end of each line is read as an empty column with no name.
@@ -211,7 +211,7 @@ def _note_missing_bar(request: Request, roles: Roles) -> list[str]:
     ]
 
 
-def _sources(request: Request, table: Table) -> dict[str, str]:
+def named_columns(request: Request, table: Table) -> dict[str, str]:
     if not isinstance(request.weights, str | None) or request.weights == "":
         given, name = type(request.weights).__name__, getattr(request.weights, "name", None)
         raise CausalError(

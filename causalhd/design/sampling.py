@@ -83,7 +83,8 @@ class Sampling:
         if self.strata is not None:
             return self._within_strata(errors)
         if self.crossed is not None:
-            return self._two_way(errors)
+            one, other, shared = (_one_way(codes, errors) for codes in (*self.clusterings, self.cells))
+            return two_way(one, other, shared, self.small_sample)
         return errors.T @ errors if self.clusters is None else _one_way(self.clusters, errors)
 
     def _within_strata(self, errors: Array) -> Array:
@@ -94,15 +95,6 @@ class Sampling:
         sums = _totals(stratum, totals)
         drawn = np.maximum(self.drawn[: len(sums)], 2)[:, None]
         return totals.T @ (totals * (drawn / (drawn - 1))[stratum]) - sums.T @ (sums / (drawn - 1))
-
-    def _two_way(self, errors: Array) -> Array:
-        """Cameron, Gelbach and Miller (2011): each clustering's sandwich, less that of their cells."""
-        one, other, shared = (_one_way(codes, errors) for codes in (*self.clusterings, self.cells))
-        total = one + other - shared
-        # With few clusters a part is often negative by chance, and would cancel noise that is really there.
-        floor = np.maximum.reduce([own.diagonal() for own in (one, other, shared)])
-        variances = np.maximum(total.diagonal(), floor * (self.small_sample | (total.diagonal() <= 0)))
-        return _with_variances(total, variances)
 
     def described(self, sources: dict[str, str]) -> tuple[str, dict[str, str]]:
         """For the summary: the kind of standard error, and any further facts."""
@@ -188,6 +180,15 @@ def _totals(codes: Array, values: Array) -> Array:
 def _one_way(codes: Array, errors: Array) -> Array:
     totals = _totals(codes, errors)
     return totals.T @ totals * (len(totals) / max(len(totals) - 1, 1))
+
+
+def two_way(one: Array, other: Array, shared: Array, small_sample: bool) -> Array:
+    """Cameron, Gelbach and Miller (2011): each clustering's sandwich, less that of their cells."""
+    total = one + other - shared
+    # With few clusters a part is often negative by chance, and would cancel noise that is really there.
+    floor = np.maximum.reduce([own.diagonal() for own in (one, other, shared)])
+    variances = np.maximum(total.diagonal(), floor * (small_sample | (total.diagonal() <= 0)))
+    return _with_variances(total, variances)
 
 
 def _with_variances(covariance: Array, variances: Array) -> Array:

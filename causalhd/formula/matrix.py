@@ -23,6 +23,10 @@ _FEW_COLUMNS, _FEW_CELLS = 50, 2**22  # below either, a dense design is small an
 _NAME_BYTES = 300  # of what is kept about each column
 
 
+class UnseenLevel(CausalError):
+    """New rows have a level that the first ones lacked."""
+
+
 class Encoder:
     """Builds the columns of some terms. The first data that it sees fix the levels, knots and centres."""
 
@@ -54,6 +58,12 @@ class Encoder:
                     return blocks
             return _array([[values[factor] for factor in term] for term in self.terms], widths, rows)
 
+    def learnt(self) -> dict[Factor, dict[str, Any]]:
+        """The terms' knots, centres and summaries, for those that took any from the first rows."""
+        return {
+            factor: state for factor, state in self._states.items() if factor.code and any(map(_is_set, state.values()))
+        }
+
     def _name(self, labels: Mapping[Factor, list[str]], widths: list[int]) -> None:
         term_of = np.repeat(np.arange(len(widths)), widths).tolist()
         if not self.names:
@@ -83,11 +93,15 @@ class Encoder:
         value = value.remove_unused_categories()
         levels = self.levels.setdefault(factor, value.categories)
         if len(unseen := value.categories[~value.categories.isin(levels)]):
-            raise CausalError(
+            raise UnseenLevel(
                 f"{factor.name!r} has the level {level_name(unseen[0])!r}, which the fit never saw. "
                 "Recode or leave out those rows."
             )
         return value.set_categories(levels)
+
+
+def _is_set(recorded: Any) -> bool:
+    return bool(recorded) if isinstance(recorded, bool | dict) else True
 
 
 def _numbered(factor: Factor, count: int) -> list[str]:

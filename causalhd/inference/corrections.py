@@ -15,9 +15,9 @@ from causalhd.inference.residuals import Residuals, mean_fit
 from causalhd.inference.skew import tilts
 
 _FEW_LEVELS = 0.05  # fixed effects for each row, up to which they need no allowance of their own
-_MARGIN_DF = 20  # leave-one-out residuals already allow for as few degrees of freedom as these
+MARGIN_DF = 20  # leave-one-out residuals already allow for as few degrees of freedom as these
 _MANY_CLUSTERS, _CLUSTERS_PER_PARAMETER = 5000, 100  # beyond both, the allowance is slow and under 1%
-_MOST_UNSEEN = 0.25  # of the variance; other clusters cannot stand in for more
+MOST_UNSEEN = 0.25  # of the variance; other clusters cannot stand in for more
 _MOST_UNSEEN_IN_ROWS = 0.9  # a row alone at a rare level is ordinary, and as noisy as the others
 
 
@@ -156,7 +156,7 @@ def _for_clusters(residuals: Residuals, left_out: bool, sampling: Sampling) -> t
             continue
         each, count = _each(residuals, clusters, sampling), clusters.max() + 1
         if residuals.fits:
-            _require_seen(each, "cluster", _MOST_UNSEEN)
+            require_seen(each, "cluster", MOST_UNSEEN)
         for k, allowance in enumerate(each):
             whole, left = (np.bincount(clusters, squares[:, k] * part) for part in (1, 1 - leverage))
             # The sandwich has G / (G - 1) already.
@@ -175,21 +175,21 @@ def _parameters(residuals: Residuals, clusters: Array) -> int:
 def _for_rows(estimate: Estimate, residuals: Residuals, sampling: Sampling) -> Estimate:
     """With degrees of freedom, where a handful of rows carry the estimate."""
     squares = residuals.weights**2
-    if (squares.sum(axis=0) ** 2 > 1.5 * _MARGIN_DF * (squares**2).sum(axis=0)).all():
+    if (squares.sum(axis=0) ** 2 > 1.5 * MARGIN_DF * (squares**2).sum(axis=0)).all():
         return estimate
     # Fixed effects are in the rows' leverage already, and would make this slow.
     plain = replace(residuals, absorbed=replace(residuals.absorbed, factors=()))
     each = _each(plain, np.arange(len(squares)), sampling)
     if (_leverage(residuals) >= MOST_LEVERAGE).any():  # short of that, leaving the row out shows its noise
-        _require_seen(each, "row", _MOST_UNSEEN_IN_ROWS)
+        require_seen(each, "row", _MOST_UNSEEN_IN_ROWS)
         seen = np.array([1 - allowance.unseen for allowance in each])
         estimate = _inflated_by(estimate, np.broadcast_to(seen**-0.5, squares.shape))
-    beyond = 1 / np.array([allowance.df for allowance in each]) - 1 / _MARGIN_DF
+    beyond = 1 / np.array([allowance.df for allowance in each]) - 1 / MARGIN_DF
     df = np.divide(1, beyond, out=np.full(len(beyond), np.inf), where=beyond > 0)
     return replace(estimate, df=sampling.df_given(df)) if beyond.max() > 0 else estimate
 
 
-def _require_seen(each: list[Allowance], unit: str, most: float) -> None:
+def require_seen(each: list[Allowance], unit: str, most: float) -> None:
     if (unseen := max(allowance.unseen for allowance in each)) > most:
         raise NoInterval(
             f"No interval exists: {unseen:.0%} of the estimate's variance comes from a {unit} that the model fits "

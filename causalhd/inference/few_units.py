@@ -6,7 +6,7 @@ of residuals, have a covariance K with a smaller diagonal. Scaling each score by
 unbiased, and Satterthwaite's degrees of freedom are (trace K)^2 / trace K^2 after that scaling.
 """
 
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
 from typing import Any
 
@@ -35,20 +35,24 @@ def allowances(residuals: Residuals, units: Array, weights: Array) -> Iterator[A
     shared = _shared_variance(residuals.values, units)
     blocks = [_Block.of(basis, own, units, shared) for basis, own in _bases(residuals, units, weights)]
     for row_weights in residuals.weights.T:
-        by_unit, totals = _by_unit(units, row_weights), np.bincount(units, row_weights)
+        weighted, totals = by_unit(units, row_weights), np.bincount(units, row_weights)
         true = np.bincount(units, row_weights**2) + shared * totals**2
-        fitted = [block.fitted_part(by_unit, totals) for block in blocks]
-        shown = true - sum((left * right).sum(axis=1) for left, right in fitted)
-        is_seen = shown > _FITTED_AWAY * true
-        unseen = min(true[~is_seen].sum() / true.sum(), 1 - 1e-9)
-        squares = is_seen * true / np.where(is_seen, shown, 1)
-        largest = np.argsort(-true * is_seen)[:_LARGEST]
-        between: Array = sum(_dense(left[largest] @ right[largest].T) for left, right in fitted)
-        between = (between + between.T) ** 2 / 4 * np.outer(squares[largest], squares[largest])
-        trace_of_square = true[is_seen] @ true[is_seen] + between.sum() - between.trace()
-        df = max(true[is_seen].sum() ** 2 / max(trace_of_square, 1e-300), 1)
-        # The other units stand in for those whose noise does not show.
-        yield Allowance(np.sqrt(np.where(is_seen, squares, 1) / (1 - unseen)), float(df), float(unseen))
+        yield allowance_of(true, [block.fitted_part(weighted, totals) for block in blocks])
+
+
+def allowance_of(true: Array, fitted: Sequence[tuple[Any, Any]]) -> Allowance:
+    """From each unit's D_g, and what each fit takes out of K."""
+    shown = true - sum((left * right).sum(axis=1) for left, right in fitted)
+    is_seen = shown > _FITTED_AWAY * true
+    unseen = min(true[~is_seen].sum() / true.sum(), 1 - 1e-9)
+    squares = is_seen * true / np.where(is_seen, shown, 1)
+    largest = np.argsort(-true * is_seen)[:_LARGEST]
+    between: Array = sum(_dense(left[largest] @ right[largest].T) for left, right in fitted)
+    between = (between + between.T) ** 2 / 4 * np.outer(squares[largest], squares[largest])
+    trace_of_square = true[is_seen] @ true[is_seen] + between.sum() - between.trace()
+    df = max(true[is_seen].sum() ** 2 / max(trace_of_square, 1e-300), 1)
+    # The other units stand in for those whose noise does not show.
+    return Allowance(np.sqrt(np.where(is_seen, squares, 1) / (1 - unseen)), float(df), float(unseen))
 
 
 @dataclass(frozen=True)
@@ -63,13 +67,13 @@ class _Block:
     @classmethod
     def of(cls, basis: Any, weights: Array, units: Array, shared: float) -> "_Block":
         weighted = sparse.diags_array(weights) @ basis
-        sums = _by_unit(units, np.ones(len(units))) @ weighted
+        sums = by_unit(units, np.ones(len(units))) @ weighted
         return cls(basis, weighted, shared * sums, weighted.T @ weighted + shared * (sums.T @ sums))
 
-    def fitted_part(self, by_unit: Any, totals: Array) -> tuple[Any, Any]:
+    def fitted_part(self, weights: Any, totals: Array) -> tuple[Any, Any]:
         """Two matrices such that the fit takes the symmetric part of `left @ right.T` out of K."""
-        loadings = by_unit @ self.basis
-        with_errors = by_unit @ self.weighted + sparse.diags_array(totals) @ self.unit_sums
+        loadings = weights @ self.basis
+        with_errors = weights @ self.weighted + sparse.diags_array(totals) @ self.unit_sums
         return loadings, 2 * with_errors - loadings @ self.covariance
 
 
@@ -78,7 +82,7 @@ def _bases(residuals: Residuals, units: Array, weights: Array) -> Iterator[tuple
     # A factor within the units takes nothing from their scores.
     factors = [codes for codes in residuals.absorbed.factors if not is_nested(codes, units)]
     for codes in factors:
-        indicators = _by_unit(codes, 1 / np.sqrt(np.bincount(codes, weights))[codes])
+        indicators = by_unit(codes, 1 / np.sqrt(np.bincount(codes, weights))[codes])
         yield indicators.T.tocsr(), weights
     for fit in residuals.fits:
         basis = fit.basis_at(np.arange(len(units)))[:, 1 if residuals.absorbed.rank else 0 :]
@@ -89,16 +93,23 @@ def _bases(residuals: Residuals, units: Array, weights: Array) -> Iterator[tuple
 def _shared_variance(values: Array | None, units: Array) -> float:
     """The variance that a unit's rows have in common, over that of each one's own."""
     sizes = np.bincount(units)
-    if values is None or sizes.max() == 1:
+    if values is None:
         return 0.0
     centred = values - values.mean()
     means = np.bincount(units, centred) / sizes
-    within = np.sum((centred - means[units]) ** 2) / (len(units) - len(sizes))
-    between = (sizes @ means**2 - len(sizes) * within) / len(units)
+    return shared_variance_of(sizes, means, np.sum((centred - means[units]) ** 2))
+
+
+def shared_variance_of(sizes: Array, means: Array, squares_within: float) -> float:
+    """The same, from the units' centred means."""
+    if sizes.max() == 1:
+        return 0.0
+    within = squares_within / (sizes.sum() - len(sizes))
+    between = (sizes @ means**2 - len(sizes) * within) / sizes.sum()
     return float(max(between, 0) / max(within, 1e-3 * abs(between), 1e-300))
 
 
-def _by_unit(units: Array, values: Array) -> Any:
+def by_unit(units: Array, values: Array) -> Any:
     """Units x rows, with each row's value in its unit."""
     return sparse.csc_array((values, units, np.arange(len(units) + 1)), shape=(units.max() + 1, len(units))).tocsr()
 

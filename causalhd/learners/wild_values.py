@@ -116,13 +116,18 @@ def _far_tails(design: Design) -> list[Tail]:
     return tails
 
 
-def _last_near_values(ordered: Array) -> tuple[float, float]:
+def fences(ordered: Array) -> Array:
+    """Beyond which a value is far."""
     quantiles = quantiles_of(ordered)
     quantiles = quantiles[np.arange(len(quantiles)) - quantiles.searchsorted(quantiles) < _MOST_REPEATS]
     median = _median(quantiles)
     deviations = np.sort(np.abs(quantiles[quantiles != median] - median))
     reach = REACH * (1 + 1e-6) * _median(deviations)  # rounding must not decide a value on the fence
-    first, last = ordered.searchsorted([median - reach, median + reach])
+    return np.array([median - reach, median + reach])
+
+
+def _last_near_values(ordered: Array) -> tuple[float, float]:
+    first, last = ordered.searchsorted(fences(ordered))
     return float(ordered[first]), float(ordered[last - 1])
 
 

@@ -126,7 +126,10 @@ def _statistics(result: Results, label: Callable[[str], str]) -> dict[str, str]:
     design, facts, strength = result.design, result._facts(), result.details.get("first_stage_f")
     by = [label(name) for name in design.sources["cluster"].split(" + ")] if "cluster" in design.sources else []
     clusters, is_clustered, _ = facts["Std. errors"].partition(" clusters")
-    mean = np.average(design.y + design.absorbed.outcome, weights=design.weights)
+    mean, spread = result.details.get("outcome_moments") or (
+        np.average(design.y + design.absorbed.outcome, weights=design.weights),
+        design.y.std(),
+    )
     return {
         "Std. errors": f"by {listing(by)}" if by else facts["Std. errors"].split(", ")[0],
         "Clusters": clusters if is_clustered else facts.get("Clusters", "").partition(" (")[0],
@@ -135,7 +138,7 @@ def _statistics(result: Results, label: Callable[[str], str]) -> dict[str, str]:
         "Rows within h": facts.get("Rows within h", ""),
         "First-stage F": "" if strength is None else f"{min(strength, 1e9):,.1f}",
         "R-squared": facts.get("R-squared", ""),
-        "Mean of outcome": "" if "Horizon" in facts else number(float(mean), float(design.y.std())),
+        "Mean of outcome": "" if "Horizon" in facts else number(float(mean), float(spread)),
         "Horizon": facts.get("Horizon", ""),
         "Imputations": facts.get("Imputations", ""),
     }

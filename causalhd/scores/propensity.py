@@ -78,8 +78,11 @@ def bounds(arms: Arms, clip: float | None) -> Array:
         require_between("clip", clip, -1e-300, 0.5)
     if clip is not None or arms.known:
         return np.full(arms.count, max(clip or 0, 1e-12))
-    n = len(arms.arm)
-    return np.minimum(np.bincount(arms.arm, arms.weights) / n / 10, 5 / (np.sqrt(n) * np.log(n)))
+    return default_bounds(np.bincount(arms.arm, arms.weights) / len(arms.arm), len(arms.arm))
+
+
+def default_bounds(shares: Array, rows: int) -> Array:
+    return np.minimum(shares / 10, 5 / (np.sqrt(rows) * np.log(rows)))
 
 
 def inverse_probability(arms: Arms, probability: Array, clip: float | None = None) -> Weighting:

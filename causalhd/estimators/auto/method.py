@@ -27,7 +27,7 @@ from causalhd.scores.reporting import with_selection
 
 # Of the step from the strong terms to all. With none, smooth designs kept a bias of up to one standard error; half
 # overshot on the others, and added noise where overlap is poor.
-_FURTHER = 1 / 3
+FURTHER = 1 / 3
 
 
 @register(
@@ -48,15 +48,10 @@ def auto(design: Design, *, estimand: str, clip: float | None = None) -> Estimat
         clip: The least probability that a weight divides by.
     """
     by_arm = estimand != "coefficient"
-    if not by_arm and (clip is not None or design.propensity is not None):
-        raise CausalError(
-            "clip= and propensity= play no part in a coefficient. Leave them out.",
-            {"clip": None},
-            {"clip": None, "propensity": None},
-        )
+    refuse_unused(design, by_arm, clip)
     refuse_negative_weights(design)
     load_methods()  # a worker that was sent this function has loaded no other method
-    name = _linear_method(design, by_arm)
+    name = linear_method(design, by_arm)
     options: dict[str, Any] = {"small_sample": design.sampling.small_sample, "winsorize": False} | (
         {"clip": clip} if by_arm else {}
     )
@@ -90,7 +85,16 @@ def auto(design: Design, *, estimand: str, clip: float | None = None) -> Estimat
     return with_selection(estimate, design, Choice(chosen, chosen)).described(notes, facts, terms=found)
 
 
-def _linear_method(design: Design, by_arm: bool) -> str:
+def refuse_unused(design: Design, by_arm: bool, clip: float | None) -> None:
+    if not by_arm and (clip is not None or design.propensity is not None):
+        raise CausalError(
+            "clip= and propensity= play no part in a coefficient. Leave them out.",
+            {"clip": None},
+            {"clip": None, "propensity": None},
+        )
+
+
+def linear_method(design: Design, by_arm: bool) -> str:
     if by_arm:
         return "lasso_aipw" if design.treatment.kind == "binary" else "farrell"
     return "lasso_iv" if design.instrument else "double_selection"
@@ -121,7 +125,7 @@ def _extrapolated(estimate: Estimate, without_weak_terms: Estimate, sampling: Sa
     estimate, pruned = corrected(estimate, sampling), corrected(without_weak_terms, sampling)
 
     def further(own: Any, other: Any) -> Any:
-        return None if own is None else own + _FURTHER * (own - other)
+        return None if own is None else own + FURTHER * (own - other)
 
     means = estimate.arm_means and pruned.arm_means and _extrapolated(estimate.arm_means, pruned.arm_means, sampling)
     return replace(
@@ -145,7 +149,7 @@ def _from_arm_means(terms: Terms, estimand: str, clip: float | None) -> Estimate
     )
     if design.instrument:
         effect = instrumented(effect, first_stage[0], design.sampling)
-    used = fit.weights + _FURTHER * (fit.weights - plain.weights)
+    used = fit.weights + FURTHER * (fit.weights - plain.weights)
     own = used[np.arange(design.n), arms.arm]
     final = own - (used.sum(axis=1) - own) / (arms.count - 1)
     known = {"propensity": design.on_index(fit.probability[:, 1])} if arms.count == 2 else {}

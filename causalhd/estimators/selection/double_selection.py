@@ -22,8 +22,8 @@ from causalhd.scores.reporting import with_selection
 
 FEW_TARGETS = 5
 
-_EVIDENCE = 2  # the t statistic at which the outcome is taken to bend
-_MATERIAL = 0.3  # standard errors of bias, which cost one point of coverage
+EVIDENCE = 2  # the t statistic at which the outcome is taken to bend
+MATERIAL = 0.3  # standard errors of bias, which cost one point of coverage
 
 
 @register(
@@ -95,7 +95,7 @@ def _confounding_propensity(design: Design, fit: Regression) -> Array | None:
     scores = np.column_stack([design.weights * bend / size, weights]) * fit.residual[:, None]
     slope, errors = scores[:, 0].sum(), np.linalg.norm(design.sampling.totals(scores), axis=0)
     bias = slope * (weights @ chance)
-    return chance if abs(slope) > _EVIDENCE * errors[0] and abs(bias) > _MATERIAL * errors[1] else None
+    return chance if abs(slope) > EVIDENCE * errors[0] and abs(bias) > MATERIAL * errors[1] else None
 
 
 def _separately(design: Design, rule: PlugIn, complete: bool) -> tuple[Iterator[Regression], Choice]:
