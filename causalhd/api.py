@@ -6,6 +6,7 @@ from typing import Any
 from causalhd.call import Call
 from causalhd.multiple import AnyResults, fit_tables, tables_of
 from causalhd.parallel import workers
+from causalhd.partitions import is_partitioned
 from causalhd.remedies import ending_with_a_call
 
 
@@ -39,7 +40,7 @@ def fit(
             another role. `"y1 + y2 ~ d | x"` has several outcomes, and `"Surv(time, event) ~ d | x"` a censored
             one. A formula is code: never take one from someone you do not trust.
         data: A pandas or polars frame, an Arrow table or a dict of arrays. It is never changed. A list of them
-            holds your own imputations, whose fits are pooled.
+            holds your own imputations, whose fits are pooled. A Dask frame may be larger than memory.
         method: A name from `methods()`. "auto" suits every formula, and finds nonlinear terms itself.
         estimand: "ate", "att", "atc", "overlap", "late", "latt", "qte", "lqte" or "coefficient". By default
             the first of these that the method and the formula allow.
@@ -89,5 +90,11 @@ def fit(
     arguments |= {"keep": keep, "absorb": absorb, "treated": treated, "trim": trim, "missing": missing}
     arguments |= {"horizon": horizon, "cause": cause, "propensity": propensity, "published": published}
     arguments |= {"seed": seed, **options}
+    if is_partitioned(data):
+        from causalhd.partitions.fitting import Partitions, collected_if_small  # which imports Dask
+
+        with workers(n_jobs, progress):
+            if is_partitioned(data := collected_if_small(data)):
+                return Partitions(data, n_jobs).fit(arguments)
     with workers(n_jobs, progress), ending_with_a_call(arguments, data):
         return fit_tables(Call.of(**arguments), tables_of(data))

@@ -18,6 +18,7 @@ KINDS = {
     "several_outcomes": "results.outcomes:SeveralOutcomes",
     "survival_results": "results.survival:SurvivalResults",
     "pooled_results": "results.pooled:PooledResults",
+    "partitioned_results": "partitions.results:PartitionedResults",
     "comparison": "results.comparison:Comparison",
     "fitted_forest": "generalized.fitted:FittedForest",
     "run": "results.run:Run",

@@ -1,7 +1,7 @@
 """Many methods on the same rows."""
 
 from collections import Counter
-from collections.abc import Mapping, Sequence
+from collections.abc import Callable, Mapping, Sequence
 from dataclasses import replace
 from typing import Any
 
@@ -15,6 +15,7 @@ from causalhd.estimators import load_methods
 from causalhd.formula.outcomes import each_outcome
 from causalhd.multiple import AnyResults, tables_of
 from causalhd.parallel import parallel_map, workers
+from causalhd.partitions import PARTITIONED, is_partitioned
 from causalhd.registry import REGISTRY
 from causalhd.remedies import ending_with_a_call, with_a_call
 from causalhd.results.comparison import Comparison
@@ -69,6 +70,12 @@ def compare(
         if data is not None or methods is not None or shared:
             raise CausalError("Give compare() either a formula and data, or results alone.")
         return _of_results(formula)
+    if is_partitioned(data):
+        from causalhd.partitions.fitting import Partitions, collected_if_small  # which imports Dask
+
+        if is_partitioned(data := collected_if_small(data)):
+            with workers(n_jobs, progress):
+                return _of_partitions(Partitions(data, n_jobs).fit, formula, methods, shared)
     table = tables_of(data)[0]
     texts = Request(formula, keep=shared.get("keep")).texts(table.names)
     outcomes = each_outcome(formula, texts.get("keep"), table.names)
@@ -93,10 +100,7 @@ def _of_methods(
     shared: Mapping[str, Any],
 ) -> Comparison:
     load_methods()
-    names = [methods] if isinstance(methods, str) else _candidates(shared) if methods is None else methods
-    given = names if isinstance(names, Mapping) else {name: {} for name in names}
-    if not given:
-        raise CausalError("There is no method to compare. Name some, or leave methods= out.")
+    given = _labelled(_candidates(shared) if methods is None else methods)
     chosen = [find_method(arguments.get("method", label)) for label, arguments in given.items()]
     options = Call.options_among(shared)
     for name, value in options.items():
@@ -130,6 +134,34 @@ def _of_methods(
         if not results:
             raise CausalError(f"Every method refused. {next(reasons)[1]}")
         return Comparison(results, dict(reasons))
+
+
+def _labelled(methods: Sequence[str] | Mapping[str, Mapping[str, Any]]) -> Mapping[str, Mapping[str, Any]]:
+    names = [methods] if isinstance(methods, str) else methods
+    if not len(names):
+        raise CausalError("There is no method to compare. Name some, or leave methods= out.")
+    return names if isinstance(names, Mapping) else {name: {} for name in names}
+
+
+def _of_partitions(
+    fit: Callable[[Mapping[str, Any]], Any],
+    formula: str,
+    methods: Sequence[str] | Mapping[str, Mapping[str, Any]] | None,
+    shared: Mapping[str, Any],
+) -> Comparison:
+    given, results, refusals = _labelled(PARTITIONED if methods is None else methods), {}, {}
+    chosen = [find_method(arguments.get("method", label)) for label, arguments in given.items()]
+    # An option that no method has goes to them all, to be refused.
+    owned = Call.options_among(shared).keys() & {name for method in chosen for name in method.options}
+    for (label, arguments), method in zip(given.items(), chosen):
+        own = {k: v for k, v in shared.items() if k not in owned or k in method.options}
+        try:
+            results[label] = fit({"formula": formula, "method": label, **own, **arguments})
+        except CausalError as error:
+            refusals[label] = str(error)
+    if not results:
+        raise CausalError(f"Every method refused. {next(iter(refusals.values()))}")
+    return Comparison(results, refusals)
 
 
 def _candidates(shared: Mapping[str, Any]) -> list[str]:

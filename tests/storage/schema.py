@@ -2,8 +2,12 @@
 
 import json
 from pathlib import Path
+from unittest.mock import patch
+
+import dask.dataframe as dd
 
 import causalhd as chd
+from causalhd.partitions import sample
 from causalhd.storage.migrations import FORMAT
 from causalhd.storage.state import records_in, to_state
 from tests.storage.released import FITS, fit, members
@@ -38,6 +42,11 @@ def cohort():
     return [pooled, pooled.imputations[0].survival_curves([60])]
 
 
+def partitioned():
+    with patch.object(sample, "MOST_ROWS", 500):
+        return chd.fit("wt82_71 ~ qsmk | age + sex", dd.from_pandas(chd.datasets.load("nhefs"), 2), "lasso_aipw")
+
+
 def one_of_every_kind():
     """What the release could make, and what it could not."""
     rare = chd.fit("y ~ d", {"y": [1] * 8 + [0] * 92, "d": [0] * 50 + [1] * 50}).ratio()
@@ -47,7 +56,7 @@ def one_of_every_kind():
     newer += [several["y"].table_one(), several["y"].e_value(), FITS["rd"]().density_test()]
     newer.append(fit("aipw", "event ~ z | x1").group_effects("x1", ratio="risk"))
     newer.append(chd.fit("y ~ d | .", chd.datasets.simulate("claims"), "double_selection"))
-    return [*newer, *cohort(), *members([make() for make in FITS.values()]).values()]
+    return [*newer, partitioned(), *cohort(), *members([make() for make in FITS.values()]).values()]
 
 
 if __name__ == "__main__":  # python -m tests.storage.schema
