@@ -53,6 +53,7 @@ nav:
       - saving.md
       - sparse.md
       - parallel.md
+      - dask.md
   - Worked examples:
       - vignettes/regression_table.md
       - vignettes/cohort_to_paper.md

@@ -10,7 +10,10 @@ FIGURES = Path(__file__).parents[1] / "docs" / "figures"
 
 
 def main(package, header, measure, keys=2):
-    """Measure the `ROWS` of each family's file in `package`, and rewrite those rows of its table."""
+    """Measure the `ROWS` of each family's file in `package`, and rewrite those rows of its table.
+
+    Without a `header`, each family has its own `HEADER`.
+    """
     families = [module.name for module in pkgutil.iter_modules(package.__path__) if module.name != "__main__"]
     parser = argparse.ArgumentParser(description=package.__doc__)
     parser.add_argument("families", nargs="*", default=families, help=", ".join(families))
@@ -19,7 +22,8 @@ def main(package, header, measure, keys=2):
     parser.add_argument("--dry", action="store_true", help="print, and leave the docs alone")
     arguments = parser.parse_args()
     for family in arguments.families:
-        rows = importlib.import_module(f"{package.__name__}.{family}").ROWS
+        module = importlib.import_module(f"{package.__name__}.{family}")
+        rows, columns = module.ROWS, header or module.HEADER
         path = FIGURES / f"{package.__name__.split('.')[-1]}-{family}.md"
         lines = path.read_text().splitlines()[2:] if path.exists() else []
         table = {tuple(line[2:-2].split(" | ")[:keys]): line for line in lines}
@@ -29,7 +33,7 @@ def main(package, header, measure, keys=2):
             print(table[row.key], flush=True)
             if not arguments.dry:
                 body = [table[row.key] for row in rows if row.key in table]
-                path.write_text("\n".join([_line(header), _line(["---"] * len(header)), *body]) + "\n")
+                path.write_text("\n".join([_line(columns), _line(["---"] * len(columns)), *body]) + "\n")
 
 
 def _line(cells):
