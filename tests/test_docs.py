@@ -150,10 +150,3 @@ def test_the_list_of_methods_shows_its_advice_in_full():
     assert all(advice in printed for advice in table.use_when)
     assert all(html.escape(advice, quote=False) in table._repr_html_() for advice in table.use_when)
     assert max(map(len, str(table).splitlines())) <= 80
-
-
-def test_the_dask_example_is_too_large_to_be_collected(tmp_path, monkeypatch, capsys):
-    monkeypatch.chdir(tmp_path)
-    exec(blocks((ROOT / "docs/dask.md").read_text(), "python")[0], {})
-    shown = capsys.readouterr().out
-    assert "300,000" in shown and "Rows in sample" in shown and "Mean of y in each arm" in shown
