@@ -70,8 +70,7 @@ class Sampling:
         """The degrees of freedom to report, given those that the units' shares of each estimate imply."""
         if self.strata is None:
             return np.minimum(satterthwaite, self.df)
-        # A survey's own are the convention, and stand unless a few units carry the estimate.
-        return np.where(satterthwaite < min(self.df / 2, _FEW_DF), satterthwaite, self.df)
+        return survey_df(self.df, satterthwaite)
 
     def totals(self, values: Array) -> Array:
         """The columns of `values` summed within each cluster."""
@@ -180,6 +179,11 @@ def _totals(codes: Array, values: Array) -> Array:
 def _one_way(codes: Array, errors: Array) -> Array:
     totals = _totals(codes, errors)
     return totals.T @ totals * (len(totals) / max(len(totals) - 1, 1))
+
+
+def survey_df(own: float, satterthwaite: Array) -> Array:
+    """A survey's own are the convention, and stand unless a few units carry the estimate."""
+    return np.where(satterthwaite < min(own / 2, _FEW_DF), satterthwaite, own)
 
 
 def two_way(one: Array, other: Array, shared: Array, small_sample: bool) -> Array:

@@ -28,7 +28,7 @@ from causalhd.partitions.survey import Survey
 from causalhd.results import Results
 
 _MOST_HELD = 1000  # controls that are kept unasked; a pass takes time in the square of their number
-_EXPANDED = "weight in the sample"
+_EXPANDED, _NESTED = "weight in the sample", "cluster within its stratum"
 
 
 def table_of(drawn: Drawn, names: tuple[str, ...]) -> Table:
@@ -47,14 +47,20 @@ class Choice:
     @classmethod
     def of(cls, call: Call, survey: Survey, drawn: Drawn, names: tuple[str, ...]) -> "Choice":
         table, roles = table_of(drawn, names), survey.reader.roles
-        select(replace(call.request, missing="drop"), table)  # which refuses what "." should not have taken in
-        weights = drawn.stands_for * survey.reader.rows(drawn.frame).weights
+        select(
+            replace(call.request, missing="drop", strata=None), table
+        )  # which refuses what "." should not have taken in
+        rows = survey.reader.rows(drawn.frame)
+        added = {_EXPANDED: drawn.stands_for * rows.weights}
         treatments, controls, kept = (
             " + ".join(map(term_text, terms)) for terms in (roles.treatments, roles.controls, roles.kept)
         )
         formula = f"{term_text(roles.outcome)} ~ {treatments}" + (f" | {controls}" if controls else "")
         request = replace(call.request, formula=formula, keep=kept or None, weights=_EXPANDED, missing="drop")
-        design = build_design(request, table.with_columns({_EXPANDED: weights})).dense()
+        if request.strata is not None:  # they choose no term, and the sample may hold one row of some
+            request = replace(request, strata=None, cluster=_NESTED if rows.clusters else None)
+            added |= {_NESTED: rows.clusters[0]} if rows.clusters else {}
+        design = build_design(request, table.with_columns(added)).dense()
         own = replace(call, estimand=call.method.estimand_for(design, call.estimand))
         if call.method.name == "auto":
             refuse_unused(design, own.estimand != "coefficient", call.options.get("clip"))
@@ -124,11 +130,14 @@ class Choice:
         return float(1 + max(excess, 0) * self.survey.rows / design.n)
 
     @cached_property
-    def largest_clusters(self) -> list[pd.Series]:
-        """For each clustering, its rows in the sample by the hash of the cluster."""
-        rows = self.survey.reader.rows(self.drawn.frame)
-        counts = (pd.Series(keys[self.design.rows]).value_counts().sort_index() for keys in rows.clusters)
-        return [own.sort_values(ascending=False, kind="stable") for own in counts]
+    def clusters_by_size(self) -> list[pd.Series]:
+        """For each clustering, the hashes of the strata by those of the sample's clusters, the largest first."""
+        rows, each = self.survey.reader.rows(self.drawn.frame), []
+        for keys in rows.clusters:
+            clusters, first, sizes = np.unique(keys[self.design.rows], return_index=True, return_counts=True)
+            strata = pd.Series(rows.strata[self.design.rows[first]], clusters)
+            each.append(strata.iloc[np.argsort(-sizes, kind="stable")])
+        return each
 
     @cached_property
     def terms(self) -> Terms | None:

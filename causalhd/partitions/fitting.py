@@ -47,7 +47,7 @@ class Partitions:
 
     def _sampled(self, call: Call) -> tuple[list[Any], Survey, Drawn]:
         reader = reader_for(call, Table(self._empty))
-        key = (reader.roles, reader.clusters, reader.weights, call.seed, call.request.missing)
+        key = (reader.roles, reader.clusters, reader.strata, reader.weights, call.seed, call.request.missing)
         if key not in self._samples:
             parts = self._parts(reader)
             survey = Survey.of(parts, reader)

@@ -43,13 +43,13 @@ def total(function: Callable[..., Sums], parts: Sequence[Any], *shared: object) 
 
 
 def totals_by_key(tables: Sequence[Any], like: pd.DataFrame, rows: int) -> list[Any]:
-    """Tasks for the totals of tables with a column "key", of which there may be as many as `rows`.
+    """Tasks for the totals of tables by their columns of hashes, which may take as many values as `rows`.
 
-    Each key ends in the index of one task's answer, so no machine holds them all.
+    Each value ends in the index of one task's answer, so no machine holds them all.
     """
     whole = dd.from_delayed(list(tables), meta=like, verify_meta=False)
     pieces = min(len(tables), 1 + rows // _KEYS_PER_TASK)
-    return whole.groupby("key").sum(split_out=pieces, shuffle_method="tasks").to_delayed()
+    return whole.groupby(list(like.select_dtypes("uint64"))).sum(split_out=pieces, shuffle_method="tasks").to_delayed()
 
 
 def computed(*tasks: Any) -> tuple[Any, ...]:

@@ -25,12 +25,13 @@ class Rows:
     columns: dict[str, Column]
     weights: Array
     clusters: list[Array]  # for each clustering, the hash of each row's label
+    strata: Array  # likewise, or zeros
     dropped: dict[str | tuple[str, str], int]  # "weightless" and "incomplete" rows, and ("gaps", column)
 
     def hashes(self, seed: int) -> Array:
         """Of each row's values."""
         columns = (hashed(self.columns[name]) for name in sorted(self.columns))
-        mixture = np.full(len(self.positions), seed % 2**64, dtype=np.uint64)
+        mixture = self.strata + np.uint64(seed % 2**64)
         for own in (*columns, hashed(self.weights), *self.clusters):
             mixture = mixed(mixture, own)
         return mixture
@@ -40,6 +41,7 @@ class Rows:
 class Reader:
     roles: Roles
     clusters: tuple[str, ...]
+    strata: str | None
     weights: str | None
     levels: Mapping[str, pd.CategoricalDtype] = field(default_factory=dict)  # in the whole frame, once it is surveyed
 
@@ -55,7 +57,23 @@ class Reader:
     @property
     def names(self) -> list[str]:
         """Of all the columns that are read."""
-        return list(dict.fromkeys([*self.variables, *self.clusters, *filter(None, [self.weights])]))
+        return list(dict.fromkeys([*self.variables, *self.labelled, *filter(None, [self.weights])]))
+
+    @property
+    def labelled(self) -> list[str]:
+        return [*self.clusters, *filter(None, [self.strata])]
+
+    def labels(self, part: pd.DataFrame) -> dict[str, pd.Categorical]:
+        table = Table(part)
+        return {name: as_labels(table.raw(name), name) for name in self.labelled}
+
+    def groups(self, labels: Mapping[str, pd.Categorical], rows: Array) -> tuple[list[Array], Array]:
+        """The hashes of some rows' clusters, which are nested in strata, and of their strata."""
+        clusters = [_of_labels(labels[name][rows]) for name in self.clusters]
+        if self.strata is None:
+            return clusters, np.zeros(len(rows), dtype=np.uint64)
+        strata = _of_labels(labels[self.strata][rows])
+        return [mixed(strata, own) for own in clusters], strata
 
     def columns(self, part: pd.DataFrame) -> dict[str, Column]:
         """The formula's variables, on every row."""
@@ -68,8 +86,7 @@ class Reader:
         }
 
     def rows(self, part: pd.DataFrame) -> Rows:
-        table, columns = Table(part), self.columns(part)
-        labels = {name: as_labels(table.raw(name), name) for name in self.clusters}
+        table, columns, labels = Table(part), self.columns(part), self.labels(part)
         required = {name: columns[name] for factor in self.factors for name in factor.required}
         weights, wanted = np.ones(len(part)), np.ones(len(part), dtype=bool)
         if self.weights is not None:
@@ -87,7 +104,7 @@ class Reader:
             np.flatnonzero(used),
             {name: values[rows] for name, values in columns.items()},
             weights[rows],
-            [_of_labels(own[rows]) for own in labels.values()],
+            *self.groups(labels, np.flatnonzero(used)),
             dropped,
         )
 

@@ -20,6 +20,7 @@ from causalhd.partitions.models import Model, Parameter, Summand, fitted
 from causalhd.partitions.passes import Sums
 from causalhd.partitions.regressors import Block, Found, Regressors
 from causalhd.partitions.scores import Score, Weighting
+from causalhd.partitions.strata import Strata
 from causalhd.partitions.variance import LARGEST, Scoring, scored, with_errors
 from causalhd.registry import corrects_small_samples
 from causalhd.scores.propensity import Arms, bounds, default_bounds
@@ -35,7 +36,8 @@ class Refit:
 
     estimate: Estimate
     sums: Sums
-    clusters: list[int]
+    clusters: list[int]  # in each clustering
+    strata: int
     scoring: Scoring
     taken_in: Sequence[Parameter] = ()
     notes: Sequence[str] = ()
@@ -105,6 +107,11 @@ class Refitting:
     def _arms(self) -> Arms:
         return Arms.of(self.choice.design, self.choice.estimand)
 
+    @cached_property
+    def _strata(self) -> Strata | None:
+        survey = self.choice.survey
+        return None if survey.reader.strata is None else Strata.of(self.parts, survey.reader, survey.rows)
+
     @property
     def _in_sample(self) -> bool:
         return self.choice.call.options.get("target") == "sample"
@@ -158,12 +165,12 @@ class Refitting:
         combinations, offset = np.eye(count), score.outcome.coef @ score.gaps
         if choice.by_arm:
             combinations, offset = np.vstack([combinations[1:] - combinations[0], combinations]), np.zeros(count)
-        largest = [pd.Index(sizes.index[:LARGEST]) for sizes in choice.largest_clusters]
+        largest = [clusters.iloc[:LARGEST] for clusters in choice.clusters_by_size]
         arms, small_sample = max(len(choice.design.treatment.levels), 1), corrects_small_samples(choice.call.options)
-        scoring = Scoring(regressors, score, combinations, arms, largest, small_sample, self._in_sample)
+        scoring = Scoring(regressors, score, combinations, arms, largest, self._strata, small_sample, self._in_sample)
         sums, groups = scored(self.parts, scoring, choice.survey.rows)
-        estimate, clusters = with_errors(offset + sums["estimates"], scoring, sums, groups)
-        return Refit(estimate, sums, clusters, scoring)
+        estimate, clusters, strata = with_errors(offset + sums["estimates"], scoring, sums, groups)
+        return Refit(estimate, sums, clusters, strata, scoring)
 
     def _out_of_balance(self, plan: _Plan, refit: Refit) -> list[Parameter]:
         """The candidates that the weights leave farther from balance than chance would, as far as there is room."""

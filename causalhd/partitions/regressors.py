@@ -29,6 +29,7 @@ class Block:
     z: Array  # a column of ones, the treatments, the controls, a propensity or zeros, and any terms
     weights: Array  # with mean 1 in the whole frame
     clusters: list[Array]
+    strata: Array
 
 
 @dataclass(frozen=True)
@@ -187,7 +188,7 @@ class Regressors:
             if used.any():
                 used = slice(None) if used.all() else used
                 clusters = [keys[own][used] for keys in rows.clusters]
-                yield self._block(y[used], d[used], encoded[used], weights[own][used], clusters)
+                yield self._block(y[used], d[used], encoded[used], weights[own][used], clusters, rows.strata[own][used])
 
     def _encoded(self, columns: Mapping[str, Column]) -> tuple[Array, Array, Array]:
         count = len(next(iter(columns.values())))
@@ -203,7 +204,7 @@ class Regressors:
                 "frame, whose levels are all found."
             ) from None
 
-    def _block(self, y: Array, d: Array, encoded: Array, weights: Array, clusters: list[Array]) -> Block:
+    def _block(self, y: Array, d: Array, encoded: Array, weights: Array, clusters: list[Array], strata: Array) -> Block:
         d, x = d.round() if self.has_arms else d, self.controls.standardised(encoded)
         z = np.empty((len(y), self.width), order="F")
         z[:, 0], z[:, 1 : self.first_control] = 1, (d - self.d_centre) / self.d_unit
@@ -212,7 +213,7 @@ class Regressors:
         if self.found is not None and self.terms:
             z[:, self.first_term :] = self.found.matrix(self.terms, x[:, : self.controls.prepared])
         arm = (d @ np.arange(1, d.shape[1] + 1)).astype(np.intp) if self.has_arms else np.zeros(len(y), np.intp)
-        block = Block(y.round() if self.is_binary else y, arm, z, weights, clusters)
+        block = Block(y.round() if self.is_binary else y, arm, z, weights, clusters, strata)
         if self.chance is not None:
             z[:, [self.of_chance]] = self.chance(block)
         return block

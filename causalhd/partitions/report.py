@@ -45,6 +45,7 @@ def reported(choice: Choice, refit: Refit) -> PartitionedResults:
     )
     clusters = [name for _, name in sorted(zip(refit.clusters, choice.survey.reader.clusters))]
     sources = {"weights": call.request.weights or "", "cluster": " + ".join(clusters)}
+    sources["strata"] = choice.survey.reader.strata or ""
     sample = replace(choice.linear.design, sources={role: name for role, name in sources.items() if name})
     return PartitionedResults(sample, estimate, run, rows)
 
@@ -84,7 +85,10 @@ def _with_facts(estimate: Estimate, choice: Choice, refit: Refit) -> Estimate:
     if choice.call.method.name == "ols":
         facts["R-squared"] = f"{1 - left / (square - mean**2):.3f}"
     errors, by = "robust", sorted(zip(refit.clusters, reader.clusters))
-    if len(by) == 1:
+    if reader.strata is not None:
+        facts |= {"Clusters": f"{by[0][0]:,} ({by[0][1]})"} if by else {}
+        errors, facts["Strata"] = "stratified", f"{refit.strata:,} ({reader.strata})"
+    elif len(by) == 1:
         errors = f"{by[0][0]:,} clusters ({by[0][1]})"
     elif by:
         errors, facts["Clusters"] = "two-way", f"{by[0][0]:,} x {by[1][0]:,} ({by[0][1]} + {by[1][1]})"

@@ -44,15 +44,16 @@ def reader_for(call: Call, empty: Table) -> Reader:
     if request.missing in KEEPING:
         raise _lacking(f"missing={request.missing!r}", {"missing": None})
     complete_rows({}, np.empty(0, dtype=bool), request.missing)  # which refuses any other word
-    given = {"strata": request.strata, "propensity": request.propensity, "trim": call.trim}
+    given = {"propensity": request.propensity, "trim": call.trim}
     given |= {"published": call.published or None}
     given |= {name: value for name, value in call.chosen.items() if name not in _OPTIONS}
     if unsupported := [name for name, value in given.items() if value is not None]:
         raise _lacking(" or ".join(f"{name}=" for name in unsupported), dict.fromkeys(unsupported))
     if call.estimand in ("qte", "lqte"):
         raise _lacking("quantile effects")
-    clusters = tuple(Scheme(empty, request.cluster, None).labels)
-    roles = parse(request.formula, texts.get("keep"), empty.names, (*named_columns(request, empty).values(), *clusters))
+    labels = Scheme(empty, request.cluster, request.strata).labels
+    clusters, strata = (tuple(Scheme(empty, own, None).labels) for own in (request.cluster, request.strata))
+    roles = parse(request.formula, texts.get("keep"), empty.names, (*named_columns(request, empty).values(), *labels))
     if roles.instruments:
         raise _lacking("instrument")
-    return Reader(roles, clusters, request.weights)
+    return Reader(roles, clusters, next(iter(strata), None), request.weights)

@@ -59,7 +59,7 @@ class Survey:
                     "merge its levels, or convert it to numbers if that is what it holds.",
                     edits=[without_columns([name], reader.roles.controls)],
                 )
-        for name in reader.clusters:
+        for name in reader.labelled:
             if {("numbers", name), ("text", name)} <= sums.keys():
                 raise _of_two_kinds(name)
             if {("mark is a gap", name), ("mark is a group", name)} <= sums.keys():
@@ -118,7 +118,7 @@ def _of_two_kinds(name: str) -> CausalError:
 
 
 def _readings_of(name: str, raw: pd.Series) -> Sums:
-    """How this partition's labels of clusters are read, which the others must agree with."""
+    """How this partition's labels of clusters or strata are read, which the others must agree with."""
     given, read = pd.Categorical(raw).categories, as_labels(raw, name)
     found = {
         "numbers" if holds_numbers(read.categories) else "text": (read.codes >= 0).any(),
@@ -131,7 +131,7 @@ def _readings_of(name: str, raw: pd.Series) -> Sums:
 def _surveyed(part: pd.DataFrame, reader: Reader) -> Sums:
     rows, roles = reader.rows(part), reader.roles
     sums: Sums = rows.dropped | {"rows": len(rows.positions), "weight": rows.weights.sum()}
-    for name in reader.clusters:
+    for name in reader.labelled:
         sums |= _readings_of(name, Table(part).raw(name))
     if len(rows.positions) == 0:
         return sums

@@ -5,15 +5,15 @@ cluster, count as if each had been left out (HC3).
 """
 
 from collections.abc import Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from functools import reduce
-from typing import Any
+from typing import Any, NamedTuple
 
 import numpy as np
 import pandas as pd
 
 from causalhd.arrays import Array
-from causalhd.design.sampling import two_way
+from causalhd.design.sampling import survey_df, two_way
 from causalhd.inference import Estimate
 from causalhd.inference.corrections import MARGIN_DF, MOST_UNSEEN, require_seen
 from causalhd.inference.few_units import Allowance, allowance_of, by_unit, shared_variance_of
@@ -23,6 +23,7 @@ from causalhd.partitions.passes import Sums
 from causalhd.partitions.reading import mixed
 from causalhd.partitions.regressors import Block, Regressors
 from causalhd.partitions.scores import Score, Scored
+from causalhd.partitions.strata import Strata
 
 LARGEST = 1000  # clusters; the allowance for any that is smaller than so many others is under a few percent
 
@@ -38,7 +39,8 @@ class Scoring:
     score: Score
     combinations: Array
     arms: int
-    largest: Sequence[pd.Index]  # for each clustering
+    largest: Sequence[pd.Series]  # for each clustering, the strata of those clusters; all by their hashes
+    strata: Strata | None
     small_sample: bool
     in_sample: bool
 
@@ -50,18 +52,19 @@ class Scoring:
             scored = self.score(block)
             sums = [passes.added([*sums, self._of_rows(block, scored)])]
             for way, keys in enumerate(self._keys(block)):
-                large = self.largest[way].get_indexer(keys) if way < len(self.largest) else np.full(len(keys), -1)
+                large = self.largest[way].index.get_indexer(keys) if way < len(self.largest) else np.full(len(keys), -1)
                 parts, small = self._parts(scored, leaves_out=large < 0), large < 0
-                tables[way].append(pd.DataFrame(parts[small], columns=self.like.columns[1:]).assign(key=keys[small]))
+                table = pd.DataFrame(parts[small], columns=self.like.columns[2:])
+                tables[way].append(table.assign(key=keys[small], stratum=block.strata[small]))
                 if not small.all():
                     sums.append(self._of_large(way, large, parts, scored))
-        totals = (pd.concat(own).groupby("key", as_index=False, sort=False).sum() for own in tables)
+        totals = (pd.concat(own).groupby(["key", "stratum"], as_index=False, sort=False).sum() for own in tables)
         return passes.added(sums), *totals
 
     @property
     def like(self) -> pd.DataFrame:
         parts = {str(k): np.empty(0) for k in range(2 * len(self.combinations) + 1)}
-        return pd.DataFrame({"key": np.empty(0, np.uint64)} | parts)
+        return pd.DataFrame(dict.fromkeys(["key", "stratum"], np.empty(0, np.uint64)) | parts)
 
     @property
     def groupings(self) -> int:
@@ -96,7 +99,7 @@ class Scoring:
             "squares": (contrasts**2).sum(axis=0),
         }
         if not block.clusters:
-            return sums | products_of(self._parts(scored, leaves_out=True))
+            return sums | _of_units(self._parts(scored, leaves_out=True), block.strata, self.strata)
         weighted = scored.basis * scored.curvature[:, None]
         return sums | {"weighted basis": weighted.T @ weighted}
 
@@ -119,60 +122,74 @@ class Scoring:
         }
 
 
-def products_of(parts: Array | pd.DataFrame) -> Sums:
-    """Of some independent units' parts."""
-    parts = np.asarray(parts, dtype=float)
+def _of_units(parts: Array, labels: Array, strata: Strata | None) -> Sums:
+    """From some independent units' parts, and the hashes of their strata."""
     count = parts.shape[1] // 2
     terms, squares = parts[:, : count + 1], parts[:, count + 1 :]
-    return {"units": len(parts), "products": terms.T @ terms, "sizes": np.array([squares, squares**2]).sum(axis=1)}
+    sums = {"units": len(parts), "sizes": np.array([squares, squares**2]).sum(axis=1)}
+    return sums | ({"products": terms.T @ terms} if strata is None else strata.sums(labels, terms))
+
+
+def _of_totals(totals: pd.DataFrame, strata: Strata | None) -> Sums:
+    return _of_units(totals.to_numpy(dtype=float), totals.index.get_level_values("stratum"), strata)
 
 
 def scored(parts: Sequence[Any], scoring: Scoring, rows: int) -> tuple[Sums, list[Sums]]:
-    """The sums over rows, and for each way of grouping them the `products_of` the smaller groups."""
-    answers = passes.mapped(scoring, parts)
-    by_group = [
-        passes.totals_by_key([own[1 + way] for own in answers], scoring.like, rows) for way in range(scoring.groupings)
-    ]
-    products = [passes.merged(passes.mapped(products_of, own)) for own in by_group]
+    """The sums over rows, and for each way of grouping them those over the smaller groups."""
+    answers, products = passes.mapped(scoring, parts), []
+    for way in range(scoring.groupings):
+        totals = passes.totals_by_key([own[1 + way] for own in answers], scoring.like, rows)
+        products.append(passes.merged(passes.mapped(_of_totals, totals, scoring.strata)))
     sums, *groups = passes.computed(passes.merged([own[0] for own in answers]), *products)
     return sums, groups
 
 
-def with_errors(params: Array, scoring: Scoring, sums: Sums, groups: Sequence[Sums]) -> tuple[Estimate, list[int]]:
-    """The combined estimates with their covariance and degrees of freedom, and the number of clusters."""
+class _Sandwich(NamedTuple):
+    covariance: Array
+    df: Array
+    units: int
+    strata: int
+
+
+def with_errors(params: Array, scoring: Scoring, sums: Sums, groups: Sequence[Sums]) -> tuple[Estimate, list[int], int]:
+    """The combined estimates with their covariance and degrees of freedom; and the clusters and strata, counted."""
     params = scoring.combinations @ params
     centring = np.column_stack([np.eye(len(params)), -params])
-    if not groups:
-        beyond = sums["sizes"][1] / sums["sizes"][0] ** 2 - 1 / MARGIN_DF
-        df = np.divide(1, beyond, out=np.full(len(params), np.inf), where=(beyond > 0) & scoring.small_sample)
-        return Estimate(params, covariance=centring @ sums["products"] @ centring.T, df=df), []
-    covariances, dfs, counts = zip(*(_clustered(k, centring, scoring, sums, own) for k, own in enumerate(groups)))
-    covariance = (
-        covariances[0]
-        if len(groups) == 1
-        else two_way(covariances[0], covariances[1], covariances[2], scoring.small_sample)
-    )
-    return Estimate(params, covariance=covariance, df=np.min(dfs[:2], axis=0)), list(counts[:2])
+    each = [_sandwich(way, centring, scoring, sums, own) for way, own in enumerate(groups or [sums])]
+    covariance = each[0].covariance
+    if len(each) > 1:
+        covariance = two_way(covariance, each[1].covariance, each[2].covariance, scoring.small_sample)
+    estimate = Estimate(params, covariance=covariance, df=np.min([own.df for own in each[:2]], axis=0))
+    return estimate, [own.units for own in each[: len(scoring.largest)]], each[0].strata
 
 
-def _clustered(way: int, centring: Array, scoring: Scoring, sums: Sums, small: Sums) -> tuple[Array, Array, int]:
-    covariance, (size, squares) = centring @ small["products"] @ centring.T, small["sizes"]
-    count, estimates = small["units"], len(centring)
+def _sandwich(way: int, centring: Array, scoring: Scoring, sums: Sums, small: Sums) -> _Sandwich:
+    """Of the `small` units and the largest clusters."""
+    (size, squares), count, strata = small["sizes"], len(centring), scoring.strata
+    totals, labels = np.empty((0, count)), np.empty(0, np.uint64)
     if (way, "parts") in sums:
-        parts = sums[way, "parts"]
-        totals, count = parts[:, : estimates + 1] @ centring.T, count + len(parts)
-        if scoring.small_sample:
-            each, own = _allowances(way, sums), parts[:, estimates + 1 :].sum(axis=0)
-            shares = own / (own + size)
-            require_seen(
-                [Allowance(a.factors, a.df, a.unseen * s) for a, s in zip(each, shares)], "cluster", MOST_UNSEEN
-            )
-            totals *= np.column_stack([allowance.factors for allowance in each])
-            size, squares = size + own, squares + own**2 / [allowance.df for allowance in each]
-        covariance += totals.T @ totals
-    if not scoring.small_sample:
-        return covariance * count / (count - 1), np.full(estimates, count - 1.0), count
-    return covariance, np.minimum(size**2 / squares, count - 1), count
+        parts, labels = sums[way, "parts"], scoring.largest[way].to_numpy()
+        totals = parts[:, : count + 1] @ centring.T
+    units, is_clustered = small["units"] + len(totals), bool(scoring.largest)
+    if len(totals) and scoring.small_sample:
+        each, own = _allowances(way, sums), parts[:, count + 1 :].sum(axis=0)
+        unseen = [replace(one, unseen=one.unseen * share) for one, share in zip(each, own / (own + size))]
+        require_seen(unseen, "cluster", MOST_UNSEEN)
+        # The factors stand in for the G / (G - 1) that comes below.
+        totals *= np.column_stack([one.factors for one in each]) * np.sqrt(1 - 1 / units)
+        size, squares = size + own, squares + own**2 / [one.df for one in each]
+    satterthwaite = size**2 / squares if scoring.small_sample else np.full(count, np.inf)
+    if not is_clustered:  # leaving rows out already allows for all but a very few
+        beyond = 1 / satterthwaite - 1 / MARGIN_DF
+        satterthwaite = np.divide(1, beyond, out=np.full(count, np.inf), where=beyond > 0)
+    products = centring @ small["products"] @ centring.T
+    if strata is None:
+        covariance = (products + totals.T @ totals) * (units / (units - 1) if is_clustered else 1)
+        return _Sandwich(covariance, np.minimum(satterthwaite, units - 1 if is_clustered else np.inf), units, 0)
+    by_stratum = np.column_stack([small["by stratum"][:, 0], small["by stratum"][:, 1:] @ centring.T])
+    both = passes.added([{"products": products, "by stratum": by_stratum}, strata.sums(labels, totals)])
+    covariance, used = strata.sandwich(both)
+    return _Sandwich(covariance, survey_df(max(units - used, 1), satterthwaite), units, used)
 
 
 def _allowances(way: int, sums: Sums) -> list[Allowance]:

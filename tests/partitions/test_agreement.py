@@ -24,6 +24,9 @@ def both(formula, data, *method, **options):
         ("y ~ d", "ols", {"cluster": "state + home"}),
         ("y ~ d", "ols", {"cluster": "state", "small_sample": False}),
         ("y ~ dose", "double_selection", {"keep": "c", "cluster": "home", "weights": "w"}),
+        ("y ~ d", "ols", {"strata": "state", "cluster": "year", "weights": "w"}),
+        ("y ~ d", "lasso_aipw", {"strata": "year", "cluster": "home"}),
+        ("y ~ d", "lasso_aipw", {"strata": "state"}),
         ("y ~ d", "lasso_aipw", {}),
         ("y ~ d", "lasso_aipw", {"estimand": "att", "cluster": "home"}),
         ("y ~ d", "lasso_aipw", {"estimand": "atc", "weights": "w"}),
@@ -126,6 +129,14 @@ def test_a_confounder_too_weak_for_the_sample_is_taken_in_from_all_the_rows(monk
         assert len(ours.details["selected"]) < 10
         assert {f"x{j}" for j in range(20)} <= {*ours.details["taken_in"], *ours.details["columns"]}
         assert_close(ours, theirs, within=0.2, errors=0.01)
+
+
+@pytest.mark.parametrize("cluster", [None, "year"])
+def test_units_whose_rows_are_all_dropped_still_count_as_drawn_in_their_stratum(cluster):
+    data = table().assign(y=lambda t: (t.y + t.d * t.state).mask(t.year == 2000))
+    ours, theirs = both("y ~ d" + X, data.sort_values("state"), "ols", strata="state", cluster=cluster)
+    assert_close(ours, theirs, within=1e-6, errors=0.001)
+    assert all(ours._facts().get(name) == theirs._facts().get(name) for name in ("Std. errors", "Strata", "Clusters"))
 
 
 def test_dropped_rows_are_counted_over_all_the_partitions():

@@ -55,6 +55,7 @@ def test_a_verb_that_needs_rows_says_so(verb):
         (FORMULA, {"method": "ols", "variance": "hc1"}),
         (FORMULA, {"method": "lasso_aipw", "published": True}),
         (FORMULA, {"cluster": "stat"}),
+        (FORMULA, {"strata": "home"}),
         ("y ~ dose | a", {"clip": 0.1}),
         ("y + event ~ d | a", {}),
         ("y ~ d | a + I(2 * d)", {}),
