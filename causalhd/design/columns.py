@@ -20,11 +20,7 @@ class Moments:
     scale: Array  # 0 for a constant column, NaN for one that is not finite
     skewness: Array
     kurtosis: Array
-
-    @property
-    def two_valued(self) -> Array:
-        """Pearson's bound on the kurtosis is met by two values alone."""
-        return self.kurtosis - self.skewness**2 < 1 + 1e-9 * self.kurtosis
+    two_valued: Array
 
     @property
     def long_tailed(self) -> Array:
@@ -34,7 +30,8 @@ class Moments:
 
 def standardise(x: Matrix, weights: Array) -> Moments:
     """Centre and then scale each column in place, under weights with mean 1."""
-    return Moments(*passes.standardise(x, weights))
+    centre, scale, skewness, kurtosis, two_valued = passes.standardise(x, weights)
+    return Moments(centre, scale, skewness, kurtosis, two_valued > 0)
 
 
 def code_rows(x: Matrix) -> Array:

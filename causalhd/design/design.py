@@ -226,6 +226,10 @@ class Design:
             return self
         return replace(self, x=np.asarray(self.x), controls=replace(self.controls, code_rows=np.zeros(self.p, np.intp)))
 
+    def narrowed(self, columns: Array) -> "Design":
+        """With these controls alone, as an array."""
+        return (self if len(columns) == self.p else self.without(~np.isin(np.arange(self.p), columns))).dense()
+
     def without(self, dropped: Array) -> "Design":
         """The same rows, less the controls where `dropped` is true."""
         left = np.flatnonzero(~dropped)

@@ -46,7 +46,9 @@ class Choice:
 
 def is_plentiful(design: Design, controls: int, *, by_arm: bool) -> bool:
     """Whether so many controls are cheap to keep. The smallest arm is taken for half of the rows."""
-    return PLENTIFUL * controls <= _information(design, design.assignment.columns[:, 0], by_arm) * (2 if by_arm else 1)
+    return PLENTIFUL * controls <= independent_rows(design, design.assignment.columns[:, 0], by_arm) * (
+        2 if by_arm else 1
+    )
 
 
 def _with_whole_terms(design: Design, selected: Array, by_arm: bool) -> Array:
@@ -65,7 +67,7 @@ def _with_whole_terms(design: Design, selected: Array, by_arm: bool) -> Array:
         is_large = is_factor and len(columns) > _MOST_CODES and design.controls.codes[members].any()
         term = LevelMeans(design, columns) if is_large else projection_on(sample, columns)
         if taken[group] or _predicts(term, residuals):
-            rows = _information(design, term.residual(assigned[:, 0]), by_arm)
+            rows = independent_rows(design, term.residual(assigned[:, 0]), by_arm)
             # A least-squares fit may use half of its rows. The logits and regressions of each arm need more to spare.
             if not is_large and (chosen | members).sum() + assigned.shape[1] < rows / (5 if by_arm else 2):
                 chosen |= members
@@ -88,7 +90,7 @@ def _refuse_if_confounding(
         )
 
 
-def _information(design: Design, assigned: Array, by_arm: bool) -> float:
+def independent_rows(design: Design, assigned: Array, by_arm: bool) -> float:
     """How many independent rows a model has to learn from: in the smallest arm, or of its rarer outcome."""
     rows = design.n - design.absorbed.rank
     if by_arm:

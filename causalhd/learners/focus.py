@@ -34,5 +34,4 @@ def focus_of(design: Design) -> Array:
 
 def focused(design: Design) -> Design:
     """The design with those controls alone, as an array."""
-    left_out = ~np.isin(np.arange(design.p), focus_of(design))
-    return (design.without(left_out) if left_out.any() else design).dense()
+    return design.narrowed(focus_of(design))

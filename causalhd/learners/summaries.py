@@ -16,6 +16,7 @@ from causalhd.design import Design
 from causalhd.design.absorb import is_nested
 from causalhd.errors import ConvergenceError, listing
 from causalhd.learners.completion import is_plentiful
+from causalhd.learners.focus import focus_of
 from causalhd.learners.levels import LevelMeans, predicts
 from causalhd.learners.plug_in import PlugIn, plug_in_lasso
 from causalhd.learners.refit import projection_on
@@ -64,6 +65,16 @@ def with_summaries(design: Design) -> Design:
     note = f"All {len(summed):,} {what} are adjusted for, through their least-squares fits of {listing(responses)}."
     ready = replace(ready, kept=kept, sampling=sampling, notes=(*design.notes, note))
     return ready.without(np.pad(levels, (0, len(added))))
+
+
+def less_codes(design: Design) -> Array:
+    """The outcome less what the codes that are out of focus add to a regression on the treatment and the controls."""
+    ready = with_summaries(with_count(design))
+    columns = np.union1d(_chosen(ready), focus_of(ready))
+    fit = whole_sample(ready).projection(columns, design.treatment.columns)
+    slopes = fit.coefficients(design.y)[1][len(design.treatment.labels) :]
+    unread = ~np.isin(ready.controls.positions[columns], design.controls.positions[focus_of(design)])
+    return design.y - passes.combine(ready.x, columns, slopes * unread)
 
 
 def with_count(design: Design) -> Design:

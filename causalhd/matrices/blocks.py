@@ -244,14 +244,16 @@ class Blocks:
         return matrix.T @ other._crossed(other._all, self, self._split(columns, centre), weights).T
 
     def standardise(self, weights: Array) -> Array:
-        held, moments = self.slots < self.dense.shape[1], np.empty((4, len(self.slots)))
+        held, moments = self.slots < self.dense.shape[1], np.empty((5, len(self.slots)))
         moments[:, held] = dense.standardise(self.dense, weights)[:, self.slots[held]]
         columns, centre = self.slots[~held] - self.dense.shape[1], np.empty(np.count_nonzero(~held))
         sparse.dots(self.entries.arrays, columns, weights / len(weights), centre)
+        two_valued = np.empty(len(columns))
+        sparse.are_constant(self.entries.arrays, columns, dense.ALIKE, two_valued)
         with np.errstate(all="ignore"):  # the design refuses what is not finite, by name
             square, cube, fourth = self._power_sums(columns, centre, weights) / len(weights)
             unit = np.where(square > 0, square**-0.5, 0.0)
-            moments[:, ~held] = centre, np.sqrt(square), cube * unit**3, fourth * unit**4
+            moments[:, ~held] = centre, np.sqrt(square), cube * unit**3, fourth * unit**4, two_valued
             self.unit[~held], self.base[~held] = unit, -centre * unit
         vars(self).pop("_all", None)
         return moments

@@ -6,6 +6,7 @@ from causalhd.arrays import Array
 from causalhd.compiled import kernel
 
 _BLOCK = 2**18  # cells gathered at a time
+ALIKE = 1e-13  # of a column's range; values that are closer differ by rounding
 _CACHED = 2**14  # rows of a vector that stay in the cache while every column meets them
 
 
@@ -134,6 +135,17 @@ def moments(x: Array, columns: Array, centre: Array, matrix: Array, weights: Arr
 
 
 @kernel
+def _has_two_values(column: Array) -> bool:
+    low = high = column[0]
+    for value in column:
+        low, high = min(low, value), max(high, value)
+    others = 0
+    for value in column:
+        others += min(value - low, high - value) > ALIKE * (high - low)
+    return others == 0
+
+
+@kernel
 def _standardise(columns: Array, weights: Array, moments: Array) -> None:
     n = len(weights)
     for j in range(len(columns)):
@@ -158,10 +170,12 @@ def _standardise(columns: Array, weights: Array, moments: Array) -> None:
             fourth += weights[i] * z * z * z * z
         moments[0, j], moments[1, j] = rough + residue, scale
         moments[2, j], moments[3, j] = cube / n, fourth / n
+        # Pearson's bound on the kurtosis is met by two values alone, but to the last digits by one huge value too.
+        moments[4, j] = moments[3, j] - moments[2, j] ** 2 < 1 + 1e-9 * moments[3, j] and _has_two_values(column)
 
 
 def standardise(x: Array, weights: Array) -> Array:
-    moments = np.empty((4, x.shape[1]))
+    moments = np.empty((5, x.shape[1]))
     _standardise(x.T, weights, moments)
     return moments
 

@@ -87,7 +87,8 @@ def moments(x: Matrix, columns: Array, centre: Array, matrix: Array, weights: Ar
 
 
 def standardise(x: Matrix, weights: Array) -> Array:
-    """In place, under weights with mean 1. Returns the columns' means, standard deviations, skewness and kurtosis."""
+    """In place, under weights with mean 1. Returns the means, standard deviations, skewness and kurtosis, and 1 for
+    a column with at most two values."""
     return _storage(x).standardise(x, weights)
 
 

@@ -48,6 +48,17 @@ def power_sums(entries: Compressed, columns: Array, centre: Array, weights: Arra
 
 
 @kernel
+def are_constant(entries: Compressed, columns: Array, alike: float, out: Array) -> None:
+    """Whether each column's entries have one value, to within the share `alike` of it."""
+    starts, _, values = entries
+    for k in range(len(columns)):
+        own, others = values[starts[columns[k]] : starts[columns[k] + 1]], 0
+        for e in range(len(own)):
+            others += abs(own[e] - own[0]) > alike * abs(own[0])
+        out[k] = others == 0
+
+
+@kernel
 def cluster_squares(
     entries: Compressed, columns: Array, centre: Array, vector: Array, clusters: Array, sums: Array, out: Array
 ) -> None:

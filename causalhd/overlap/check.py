@@ -71,24 +71,34 @@ def _of_arms(design: Design, estimand: str, propensity: Array, extrapolates: boo
     if share > MOST_UNMATCHED and arms.count == 2 and not design.instrument:
         refuse_step(design, np.arange(design.p))
     searches = [
-        RegionSearch(design, design.x, arms.arm == k, arms.target_shares, design.clusters) for k in range(arms.count)
+        RegionSearch(design, design.x, arms.arm == k, arms.target_shares, design.clusters, chance)
+        for k, chance in enumerate(propensity.T)
     ]
+    notes = []
     if estimand not in _ADDITIVE:
         for k in arms.modelled:
-            _refuse_region(design, searches[k], f"in {arm_name(design, k)}")
+            notes += _refuse_region(design, searches[k], f"in {arm_name(design, k)}")
     if share > MOST_UNMATCHED:
         raise _barely(design, share, beyond, by_arm <= MOST_UNMATCHED)
-    return Overlap(propensity, share, _level_notes(design, searches))
+    return Overlap(propensity, share, notes + _level_notes(design, searches))
 
 
-def _refuse_region(design: Design, search: RegionSearch, arm: str, *first: dict[str, object]) -> None:
-    if (region := search.find()) is not None:
-        raise NoCounterparts(
-            f"{lacking(region, search, arm)} Leave the region out, or ask for an effect that does not need it.",
-            *first,
-            region=region.name,
-            rows=design.rows[region.inside],
-        )
+def _refuse_region(design: Design, search: RegionSearch, arm: str, *first: dict[str, object]) -> list[str]:
+    """A hole is refused, and the thin tail of a smooth propensity gets a note."""
+    if (region := search.find()) is None:
+        return []
+    if region.is_tail:
+        return [
+            f"Overlap is poor: where {region.name} ({search.target @ region.inside:.0%} of the target), hardly any row "
+            f"is {arm}. The propensity falls off smoothly towards there, and the outcome's model is extrapolated. "
+            "trim=0.05 leaves such rows out."
+        ]
+    raise NoCounterparts(
+        f"{lacking(region, search, arm)} Leave the region out, or ask for an effect that does not need it.",
+        *first,
+        region=region.name,
+        rows=design.rows[region.inside],
+    )
 
 
 def _refuse_constant_dose(design: Design) -> None:

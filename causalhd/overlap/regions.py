@@ -3,6 +3,7 @@
 from dataclasses import dataclass
 
 import numpy as np
+from scipy.special import pdtr
 
 from causalhd.arrays import Array
 from causalhd.design import Design
@@ -16,6 +17,8 @@ from causalhd.scores.checks import CHANCE, is_slight
 LEAST_SHARE = 0.1  # of the target
 LEAST_EXPECTED = 40  # rows of the arm, were it spread evenly
 _STRAYS, _MOST_STRAYS = 0.01, 4  # of those expected; a miscoded row or two do not fill a region
+_THINNED = 0.05  # of an even spread; a logit that is merely pulled by a hole leaves far more in it
+_SURPRISING = 1e-5  # a chance so small, since the box is the emptiest of some hundred thousand
 _NAMED = 4  # levels in a message
 _SMALL_LEVEL = 5  # expected rows; a level with fewer is often empty by chance
 
@@ -24,6 +27,7 @@ _SMALL_LEVEL = 5  # expected rows; a level with fewer is often empty by chance
 class Region:
     name: str
     inside: Array  # a mask of the rows searched
+    is_tail: bool = False  # the arm thins out towards it, and the propensity expects as few rows there as it has
 
 
 @dataclass(frozen=True)
@@ -61,6 +65,7 @@ class RegionSearch:
     member: Array
     target: Array  # sums to 1
     clusters: Array | None
+    chance: Array | None = None  # of being in the arm, by a smooth model
 
     def find(self) -> Region | None:
         """Levels that the arm lacks beyond chance; else the largest box of one condition, or of two."""
@@ -109,9 +114,17 @@ class RegionSearch:
         for boxes in empty_boxes(self.x, self.member, self.target, strays):
             masks = {box: np.all([part.holds(self.x) for part in box], axis=0) for box in boxes}
             if holes := [box for box, inside in masks.items() if self._is_hole(inside, rate)]:
-                box = max(holes, key=lambda box: self.target @ masks[box])
-                return Region(self._box_name(box, masks[box]), masks[box])
+                is_tail = {box: len(box) > 1 and self._is_expected(masks[box]) for box in holes}
+                box = max(holes, key=lambda box: (not is_tail[box], self.target @ masks[box]))
+                return Region(self._box_name(box, masks[box]), masks[box], is_tail[box])
         return None
+
+    def _is_expected(self, inside: Array) -> bool:
+        """Under strong confounding the corner where two controls both speak against an arm is all but empty."""
+        if self.chance is None:
+            return False
+        expected, evenly = self.chance @ inside, self.member.mean() * inside.sum()
+        return bool(expected < _THINNED * evenly and pdtr(self.member[inside].sum(), expected) > _SURPRISING)
 
     def _is_hole(self, inside: Array, rate: float) -> bool:
         return bool(self.target @ inside >= LEAST_SHARE and rate * inside.sum() >= LEAST_EXPECTED)

@@ -43,6 +43,11 @@ class ConditionalResults(Results):
         predictions.attrs["clipped"] = self._count_clipped(effects)
         return predictions
 
+    @property
+    def _read(self) -> Design:
+        """With the controls that the model takes."""
+        return self.design
+
     def _require_model(self, verb: str) -> Callable[[Array | None], Array]:
         if self.estimate.predict is not None:
             return self.estimate.predict
@@ -59,9 +64,9 @@ class ConditionalResults(Results):
 
     def _own_predictions(self) -> Iterator[Array]:
         """Each contrast of two arms, as `predict()` gives it and as it does for the same rows as new data."""
-        design = self.design
-        if self.estimate.predict is None or design.p == 0:
+        if self.estimate.predict is None or self.design.p == 0:
             return
+        design = self._read
         for x in (None, design.x if design.missing is None else np.where(design.missing, np.nan, design.x)):
             effects = self.estimate.predict(x).reshape(design.n, -1).T
             yield from effects
@@ -71,7 +76,7 @@ class ConditionalResults(Results):
         """The rows that can be predicted (None for the fit's own), their positions, and every row's label."""
         if newdata is None:
             return None, self.design.rows, self.design.index
-        x, index = self.design.controls.encode(newdata)
+        x, index = self._read.controls.encode(newdata)
         if "missing controls" in self.run.entry.supports:
             return x, np.arange(len(x)), index
         complete = np.flatnonzero(~np.isnan(x).any(axis=1))

@@ -3,5 +3,3 @@
 The penalised engine is `engine.minimise`. It takes a smooth problem (`quadratic`, or `newton` with one
 of `losses`) and a `Penalty`, and every step goes through the kernel in `descent`.
 """
-
-from causalhd.matrices import passes as passes

@@ -200,3 +200,14 @@ def test_a_rare_treatment_whose_chance_bends_as_the_outcome_does():
     data = {"a": x[0], "b": x[1], "d": rng.random(20_000) < chance, "y": np.exp(x.sum(0) / 2) + rng.normal(size=20_000)}
     linear, ours = (chd.fit("y ~ d | a + b", data, method) for method in ("ols", "double_selection"))
     assert abs(ours.tvalues.d) < 3 < 6 < linear.tvalues.d
+
+
+@pytest.mark.parametrize("wild", [1e7, 999_999_999, -1e12])
+@pytest.mark.parametrize("method", ["auto", "lasso_aipw", "double_selection"])
+def test_one_huge_value_does_not_make_a_control_look_two_valued(method, wild):
+    data = chd.datasets.simulate("A", 1000, 5)
+    clean = chd.fit("y ~ d | .", data, method)
+    data.loc[7, "x1"] = wild
+    assert chd.fit("y ~ d | .", data, method).params.iloc[0] == pytest.approx(
+        clean.params.iloc[0], abs=clean.bse.iloc[0] / 3
+    )

@@ -23,7 +23,7 @@ def pair(rng, n, held, others):
     centred = raw - weights @ raw / n
     array = centred / np.sqrt(weights @ centred**2 / n)
     assert moments[0] == pytest.approx(weights @ raw / n)
-    assert moments[2:] == pytest.approx(np.array([weights @ array**3, weights @ array**4]) / n)
+    assert moments[2:4] == pytest.approx(np.array([weights @ array**3, weights @ array**4]) / n)
     assert x.uncentred(moments[0], moments[1]).toarray() == pytest.approx(raw)
     return x, array, weights
 

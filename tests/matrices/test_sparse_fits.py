@@ -54,7 +54,7 @@ def both_ways(monkeypatch, formula, data, *method, **options):
 
 
 CASES = [
-    *((FORMULA, name, {}) for name in ("lasso_aipw", "farrell", "dml", "arb", "hdcbps", "rcal")),
+    *((FORMULA, name, {}) for name in ("auto", "lasso_aipw", "farrell", "dml", "arb", "hdcbps", "rcal")),
     *((FORMULA, name, {}) for name in ("double_selection", "partialling_out", "debiased_lasso")),
     (FORMULA, "lasso_aipw", {"cluster": "site", "weights": "w", "estimand": "att"}),
     (FORMULA, "lasso_aipw", {"published": True}),
@@ -109,6 +109,23 @@ def test_learners_whose_splits_turn_on_rounding_get_the_same_digits(learner):
     result, expected = (chd.fit(FORMULA, data, "dml", learner=learner, repeats=1) for data in each)
     assert isinstance(result.design.x, Blocks)
     assert result.params.equals(expected.params)
+
+
+@pytest.mark.parametrize("estimand", ["ate", "coefficient"])
+def test_auto_finds_a_bend_among_codes(estimand, monkeypatch):
+    bent = DATA | {"y": DATA["y"] + 3 * np.abs(DATA["age"]) + 3 * (DATA["codes"][:, [0]].toarray()[:, 0] * DATA["age"])}
+    result, expected = both_ways(monkeypatch, FORMULA, bent, estimand=estimand)
+    assert any("codes[0]" in term for term in result.details["terms"]["y"])
+    assert_same(result, expected, within=0.01)
+    assert abs(result.params.iloc[0] - 1) < 3 * result.bse.iloc[0]
+
+
+def test_auto_predicts_from_codes_and_large_factors():
+    result = chd.fit(FORMULA, DATA)
+    assert result.predict(DATA).to_numpy() == pytest.approx(result.predict().to_numpy(), abs=1e-6)
+    assert np.std(result.predict() - 1 - DATA["age"] / 2) < 0.2
+    data = places(np.random.default_rng(4))
+    assert chd.fit("y ~ d | .", data).predict(data).mean() == pytest.approx(1, abs=0.1)
 
 
 def test_a_dense_matrix_is_its_columns():

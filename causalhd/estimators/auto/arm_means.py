@@ -5,9 +5,11 @@ from dataclasses import dataclass
 import numpy as np
 
 from causalhd.arrays import Array
+from causalhd.design import Design
 from causalhd.estimators.auto.models import Terms
 from causalhd.inference.corrections import corrected
 from causalhd.inference.estimate import Estimate
+from causalhd.learners.samples import whole_sample
 from causalhd.learners.search.columns import TermSample
 from causalhd.learners.search.terms import raw
 from causalhd.overlap import propensities
@@ -33,8 +35,13 @@ class ArmMeans:
     notes: list[str]
 
 
-def arm_means(terms: Terms, arms: Arms, responses: list[Array], clip: float | None, top_up: bool = False) -> ArmMeans:
-    """Inverse probability weights, made exact for one regression that serves all arms."""
+def arm_means(
+    terms: Terms, arms: Arms, responses: list[Array], clip: float | None, whole: Design | None = None
+) -> ArmMeans:
+    """Inverse probability weights, made exact for one regression that serves all arms.
+
+    Given the `whole` design, which has any codes that the search did not read, they are topped up.
+    """
     probability = _probabilities(terms)
     arms = arms.given(probability[:, 1])
     design, columns, target = terms.models.design, terms.models.columns, arms.target_shares
@@ -45,7 +52,7 @@ def arm_means(terms: Terms, arms: Arms, responses: list[Array], clip: float | No
     inverse, bare = arms.normalised(weighting.weights), columns.without_arms(regressors)
     wanted = columns.totals(bare, target) * applies
     weights = np.column_stack([projection.weights_for(inverse * (arms.arm == k), own) for k, own in enumerate(wanted)])
-    weights = _topped_up(terms, arms, projection, weights) if top_up else weights
+    weights = weights if whole is None else _topped_up(whole, terms, arms, projection, weights)
     effects = []
     for y in responses:
         intercept, slopes = projection.coefficients(y)
@@ -56,7 +63,7 @@ def arm_means(terms: Terms, arms: Arms, responses: list[Array], clip: float | No
     return ArmMeans(effects, weights, probability, inverse, weighting.notes)
 
 
-def _topped_up(terms: Terms, arms: Arms, projection: Projection, weights: Array) -> Array:
+def _topped_up(whole: Design, terms: Terms, arms: Arms, projection: Projection, weights: Array) -> Array:
     """Each arm against the average arm, which leaves the contrasts free of the reference arm."""
     columns, common = terms.models.columns, weights.mean(axis=1, keepdims=True)
     pool = [*raw(range(columns.p)), *terms.near_misses()]
@@ -65,6 +72,8 @@ def _topped_up(terms: Terms, arms: Arms, projection: Projection, weights: Array)
     wanted = columns.totals(columns.without_arms(pool), arms.target_shares) * (applies - applies.mean(axis=0))
     imbalance = (columns.totals(pool, own) - wanted[: own.shape[1]]) * sample.unit
     moved = [_shortened(w, top_up(sample, [projection], w, gap)) for w, gap in zip(own.T, imbalance)]
+    if whole.p > columns.p:
+        moved = [top_up(whole_sample(whole), [projection], w) for w in moved]
     return common + np.column_stack(moved if len(moved) > 1 else [moved[0], -moved[0]])
 
 

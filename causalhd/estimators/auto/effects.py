@@ -16,6 +16,7 @@ from causalhd.learners.search.averaging import Average, averaged
 from causalhd.learners.search.columns import Columns
 from causalhd.learners.search.search import Search
 from causalhd.learners.search.terms import Factor, Term, columns_in, raw
+from causalhd.learners.summaries import less_codes
 from causalhd.learners.taming import OnTamedControls
 from causalhd.learners.union import linear_union
 from causalhd.solvers.losses import expit
@@ -32,7 +33,7 @@ _WIDER = 2.0
 
 @dataclass(frozen=True, eq=False)
 class ConditionalEffects:
-    """Each arm against the first, at rows on the scale of `design.x` or (None) at its own. Fitted on first use."""
+    """Each arm against the first, at rows on the scale of `read.x` or (None) at its own. Fitted on first use."""
 
     design: Design
 
@@ -52,16 +53,22 @@ class ConditionalEffects:
 
     @cached_property
     def _tamed(self) -> Design:
-        return winsorised_design(focused(self.design))
+        return winsorised_design(self.read)
+
+    @cached_property
+    def read(self) -> Design:
+        """The controls that the model reads. What any other codes confound is taken out of the outcome."""
+        design = self.design
+        return replace(focused(design), y=less_codes(design)) if design.controls.codes.any() else design.dense()
 
     @cached_property
     def _model(self) -> "EffectModel":
         return EffectModel.of(self._tamed, whole_sample(self._tamed))
 
     def _tame(self, x: Array | None) -> Array | None:
-        if x is None or self._tamed is self.design:
+        if x is None or self._tamed is self.read:
             return x
-        return OnTamedControls.of(self, self.design, self._tamed).tame(x)
+        return OnTamedControls.of(self, self.read, self._tamed).tame(x)
 
 
 @dataclass(frozen=True, eq=False)

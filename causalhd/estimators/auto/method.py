@@ -5,6 +5,7 @@ from typing import Any
 
 import numpy as np
 
+from causalhd.arrays import Array
 from causalhd.design import Design
 from causalhd.design.sampling import Sampling
 from causalhd.errors import CausalError
@@ -14,7 +15,8 @@ from causalhd.estimators.auto.models import Models, Terms
 from causalhd.estimators.auto.naming import describe, names
 from causalhd.inference import Estimate
 from causalhd.inference.corrections import corrected, covariance_of
-from causalhd.learners.completion import Choice
+from causalhd.learners.completion import Choice, independent_rows
+from causalhd.learners.focus import focus_of
 from causalhd.learners.samples import whole_sample
 from causalhd.learners.search.columns import LINEAR_INSTEAD
 from causalhd.learners.search.terms import Term
@@ -28,6 +30,7 @@ from causalhd.scores.reporting import with_selection
 # Of the step from the strong terms to all. With none, smooth designs kept a bias of up to one standard error; half
 # overshot on the others, and added noise where overlap is poor.
 FURTHER = 1 / 3
+_LOOKED = 100  # see `_terms`
 
 
 @register(
@@ -35,7 +38,7 @@ FURTHER = 1 / 3
     title="Automatic adjustment for the controls",
     estimands=("ate", "att", "atc", "overlap", "late", "latt", "coefficient"),
     treatments=("binary", "categorical", "continuous", "several"),
-    supports=("cluster", "weights", "keep", "absorb", "propensity"),
+    supports=("cluster", "weights", "keep", "absorb", "propensity", "sparse"),
     instrument="optional",
     selects=True,
     use_when="You have no reason to choose another: it adapts to linear and to nonlinear confounding.",
@@ -65,16 +68,19 @@ def auto(design: Design, *, estimand: str, clip: float | None = None) -> Estimat
         # Chosen again after every change of the controls, they would make the estimate jump.
         design, options = _with_instruments(design, linear.details["instruments"]), options | {"select": "controls"}
     chosen = np.flatnonzero(np.isin(design.names, linear.details["lasso_columns"]) | design.kept)
-    models = Models.of(design, whole_sample(design), chosen, by_arm, linear.params[0])
-    terms = models.search() if models.look_nonlinear() else None
-    if terms is None or terms.are_lines_in(np.flatnonzero(np.isin(design.names, linear.details["columns"]))):
+    read = np.union1d(focus_of(design), chosen)  # all the controls, unless there are thousands of codes
+    searched = design.narrowed(read)
+    terms = _terms(searched, read.searchsorted(chosen), by_arm, linear.params[0])
+    if terms is None or terms.are_lines_in(np.flatnonzero(np.isin(searched.names, linear.details["columns"]))):
         return linear.described([f"No step, bend or interaction was found, so this is {name}."], terms={})
 
     if by_arm:
-        estimate = _from_arm_means(terms, estimand, clip)
+        estimate = _from_arm_means(design, terms, estimand, clip)
     else:
-        estimate = REGISTRY[name].run(_expanded(terms, terms.near_misses()), estimand, 0, options)
-        plain = REGISTRY[name].run(_expanded(terms.pruned(), []), estimand, 0, options | {"top_up": False})
+        estimate = REGISTRY[name].run(_expanded(design, read, terms, terms.near_misses()), estimand, 0, options)
+        plain = REGISTRY[name].run(
+            _expanded(design, read, terms.pruned(), []), estimand, 0, options | {"top_up": False}
+        )
         details = {k: v for k, v in estimate.details.items() if k not in ("selected", "columns", "lasso_columns")}
         estimate = _extrapolated(replace(estimate, notes=(), details=details), plain, design.sampling)
     estimate = _beside(estimate, linear, name, design.sampling)
@@ -92,6 +98,21 @@ def refuse_unused(design: Design, by_arm: bool, clip: float | None) -> None:
             {"clip": None},
             {"clip": None, "propensity": None},
         )
+
+
+def _terms(design: Design, linear: Array, by_arm: bool, effect: float) -> Terms | None:
+    """None if a first look finds nothing.
+
+    A term biases by the product of its t statistics for the outcome and the assignment, over root n. One that
+    matters so shows in 100 root n rows, and on large data the look reads no more.
+    """
+    whole, share = whole_sample(design), _LOOKED / np.sqrt(independent_rows(design, design.d, by_arm))
+    reads_all = share > 0.5 or design.absorbed.rank  # fixed effects are removed from all rows at once
+    sample = whole if reads_all else whole.within(np.arange(design.n) < share * design.n)  # the order is random
+    models = Models.of(design, sample, linear, by_arm, effect)
+    if not models.look_nonlinear():
+        return None
+    return (models if sample is whole else Models.of(design, whole, linear, by_arm, effect)).search()
 
 
 def linear_method(design: Design, by_arm: bool) -> str:
@@ -139,11 +160,10 @@ def _extrapolated(estimate: Estimate, without_weak_terms: Estimate, sampling: Sa
     )
 
 
-def _from_arm_means(terms: Terms, estimand: str, clip: float | None) -> Estimate:
-    design = terms.models.design
+def _from_arm_means(design: Design, terms: Terms, estimand: str, clip: float | None) -> Estimate:
     arms = Arms.of(design, estimand)
     responses = [design.y, design.d] if design.instrument else [design.y]
-    plain, fit = arm_means(terms.pruned(), arms, responses, clip), arm_means(terms, arms, responses, clip, top_up=True)
+    plain, fit = arm_means(terms.pruned(), arms, responses, clip), arm_means(terms, arms, responses, clip, design)
     effect, *first_stage = (
         _extrapolated(own, pruned, design.sampling) for own, pruned in zip(fit.effects, plain.effects)
     )
@@ -156,12 +176,12 @@ def _from_arm_means(terms: Terms, estimand: str, clip: float | None) -> Estimate
     return replace(effect, weights=fit.inverse, final_weights=final).described(fit.notes, **known)
 
 
-def _expanded(terms: Terms, candidates: list[Term]) -> Design:
-    """The design with what was found as kept controls, and `candidates` as further ones to choose from."""
-    models, design = terms.models, terms.models.design
+def _expanded(design: Design, read: Array, terms: Terms, candidates: list[Term]) -> Design:
+    """The design with what was found in its columns `read` as kept controls, and `candidates` as further ones."""
+    models = terms.models
     added = list(dict.fromkeys([*terms.shared, *candidates]))
     require_memory(16 * design.n * len(added), "The terms that auto tries", LINEAR_INSTEAD)
-    sources = [min(term[0].column, design.p - 1) for term in added]
+    sources = [read[min(term[0].column, len(read) - 1)] for term in added]
     wider = design.with_columns(list(zip(sources, names(models, added), models.columns.matrix(added).T)))
-    kept = np.isin(np.arange(wider.p), [*models.linear, *range(design.p, design.p + len(terms.shared))])
+    kept = np.isin(np.arange(wider.p), [*read[models.linear], *range(design.p, design.p + len(terms.shared))])
     return replace(wider, kept=kept)

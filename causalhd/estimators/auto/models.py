@@ -12,7 +12,7 @@ from causalhd.learners.search.columns import Columns, WithinColumns
 from causalhd.learners.search.search import CANDIDATES, Search, ridge_logit, seeds_of
 from causalhd.learners.search.terms import Term, columns_in, product, raw
 from causalhd.learners.union import absorbed_inflation
-from causalhd.solvers import passes
+from causalhd.matrices import passes
 from causalhd.solvers.projection import Projection
 from causalhd.solvers.sample import Sample
 

@@ -8,7 +8,7 @@ from causalhd.arrays import Array
 from causalhd.compiled import kernel
 from causalhd.learners.search.columns import Columns
 from causalhd.learners.search.terms import HINGE, LINE, MOST_FACTORS, STEP, Factor, Term, product
-from causalhd.solvers import passes
+from causalhd.matrices import passes
 
 _LEAST_STEP, _LEAST_HINGE = 0.001, 0.05  # of the parent's weight, on each side of a knot
 _PAIRED_COLUMNS = 300  # the cost of trying every pair grows as the square of this

@@ -11,8 +11,8 @@ from causalhd.arrays import Array
 from causalhd.forest.binning import BINS, Bins
 from causalhd.learners.search.terms import STEP, Factor, Term, evaluate
 from causalhd.limits import require_memory
+from causalhd.matrices import passes
 from causalhd.reuse import reused
-from causalhd.solvers import passes
 from causalhd.solvers.projection import Projection
 from causalhd.solvers.sample import Sample
 

@@ -31,6 +31,10 @@ class AutoResults(ConditionalResults):
         return cast(ConditionalEffects, self.estimate.predict)
 
     @property
+    def _read(self) -> Design:
+        return self._model.read
+
+    @property
     def _ranks_honestly(self) -> bool:
         return self.estimate.predict is not None and self.estimand == "ate"
 

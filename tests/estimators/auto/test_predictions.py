@@ -138,7 +138,7 @@ def test_a_fit_without_a_model_of_the_effect_names_one_that_has(formula, options
 
 def test_one_wild_value_of_a_control_costs_no_accuracy():
     data, truth = draw("steps")
-    wild = data.assign(a=data.a.where(data.index != 5, 99_999))
+    wild = data.assign(a=data.a.where(data.index != 5, 1e7))
     clean, spoilt = (chd.fit("y ~ d | .", own) for own in (data, wild))
     assert np.std(spoilt.predict() - truth[:, 0]) < 1.3 * np.std(clean.predict() - truth[:, 0])
     pd.testing.assert_frame_equal(spoilt.get_prediction(wild).conf_int(), spoilt.get_prediction().conf_int())
