@@ -15,7 +15,7 @@ from causalhd.arrays import Array
 from causalhd.design import Design
 from causalhd.design.absorb import is_nested
 from causalhd.errors import ConvergenceError, listing
-from causalhd.learners.completion import is_plentiful
+from causalhd.learners.completion import independent_rows, is_plentiful
 from causalhd.learners.focus import focus_of
 from causalhd.learners.levels import LevelMeans, predicts
 from causalhd.learners.plug_in import PlugIn, plug_in_lasso
@@ -44,15 +44,9 @@ def with_summaries(design: Design) -> Design:
     held = np.flatnonzero(~levels)[_chosen(design.without(levels) if factors else design)]
     base = projection_on(whole_sample(design), held)
     residuals = [base.residual(values) for values in responses.values()]
-    others = np.setdiff1d(np.arange(design.p), held)
-    takes_all = _has_room(design, design.p - np.count_nonzero(levels), np.count_nonzero(levels)) and (
-        is_plentiful(design, len(others) - np.count_nonzero(levels), by_arm=True)
-        if factors
-        else _any_matters(design, base, others, residuals)
-    )
-    if not (takes_all or factors):
+    summed = _to_sum_up(design, base, residuals, np.setdiff1d(np.arange(design.p), held), np.flatnonzero(levels))
+    if len(summed) == 0:
         return design
-    summed = others if takes_all else np.flatnonzero(levels)
     added = [
         (None, f"fit of {name} on {listing(factors) or 'the other codes'}", fitted)
         for name, left in zip(responses, residuals)
@@ -61,7 +55,8 @@ def with_summaries(design: Design) -> Design:
     ready = design.with_columns(added)
     kept = np.isin(np.arange(ready.p), held) | (np.arange(ready.p) >= design.p)
     sampling = replace(design.sampling, summarised=(len(summed) - _within_clusters(design, factors)) / design.n)
-    what = f"levels of {listing(factors)}" if len(summed) == np.count_nonzero(levels) else "other columns"
+    what = f"levels of {listing(factors)}" if factors else "unselected controls"
+    what += " and other controls" if factors and len(summed) > np.count_nonzero(levels) else ""
     note = f"All {len(summed):,} {what} are adjusted for, through their least-squares fits of {listing(responses)}."
     ready = replace(ready, kept=kept, sampling=sampling, notes=(*design.notes, note))
     return ready.without(np.pad(levels, (0, len(added))))
@@ -116,15 +111,20 @@ def _chosen(design: Design) -> Array:
     return np.unique(np.concatenate([fit.selected for fit in fits]))
 
 
-def _has_room(design: Design, columns: int, levels: int) -> bool:
-    """A fit may use half of the rows. A fit of a rare arm on more columns than it has rows would separate it."""
-    smallest = np.bincount(design.assignment.arm).min() if design.assignment.levels else design.n
-    return bool(columns + levels <= design.n / 2 and columns <= smallest)
-
-
-def _any_matters(design: Design, base: Projection, columns: Array, residuals: Sequence[Array]) -> bool:
-    fits = ((_fitted(design, base, columns, left, _FOR_A_TEST), left) for left in residuals)
-    return any(predicts(fitted, left, base.shares, len(columns) + 1) for fitted, left in fits)
+def _to_sum_up(design: Design, base: Projection, residuals: Sequence[Array], others: Array, levels: Array) -> Array:
+    """All the `others` if there is room and they matter beyond the `levels` of large factors; else those levels."""
+    count, by_arm = len(others) - len(levels), bool(design.assignment.levels)
+    # A fit may use half of the rows. On more columns than its smallest arm has rows, it would separate the arms.
+    room = independent_rows(design, design.assignment.columns[:, 0], by_arm) / (1 if by_arm else 2)
+    if count == 0 or count > room or len(others) > design.n / 2:
+        return levels
+    if len(levels) and is_plentiful(design, count, by_arm=by_arm):
+        return others
+    for left in residuals:
+        left = left - _fitted(design, base, levels, left, _FOR_A_TEST) if len(levels) else left
+        if predicts(_fitted(design, base, others, left, _FOR_A_TEST), left, base.shares, count + 1):
+            return others
+    return levels
 
 
 def _fitted(design: Design, base: Projection, columns: Array, residual: Array, tolerance: float) -> Array:

@@ -86,7 +86,7 @@ class Multinomial:
             step = descend(hessian, gradient, coef, free, 0.01 * worst) - coef
             cost, direction = free.value(coef), (x @ step).T
             gain = (gradient * step).sum() + free.value(coef + step) - cost
-            objective = self.value + cost + 1e-14 * (1 + self.value + cost)
+            objective = self.value + cost + (1e-14 + 1e-16 * sample.n) * (1 + self.value + cost)  # as in `newton`
             for length in 0.5 ** np.arange(40):
                 moved = coef + length * step
                 if self._move_to(self.index + length * direction, objective + 1e-4 * length * gain - free.value(moved)):

@@ -70,7 +70,8 @@ def _search(
     """
     levels, ridge, squared_l1 = penalty
     before, length, gain = cost(start[0], levels, ridge, squared_l1), 1.0, 0.0
-    objective = start[2] + before + 1e-14 * (1 + abs(start[2]) + before)  # rounding hides the last gains
+    # Rounding hides the last gains. Equal rows round alike, so their errors add up and do not cancel.
+    objective = start[2] + before + (1e-14 + 1e-16 * len(rows)) * (1 + abs(start[2]) + before)
     while True:
         for j in range(len(coef)):
             coef[j, 0] = start[0][j, 0] + length * step[0][j, 0]
