@@ -21,7 +21,7 @@ class Setting:
         """A method at its defaults, but for `options`."""
         shown = [f"{name}={value}" for name, value in options.items() if name not in ("treated", "quantiles")]
         label = ", ".join([peers.TITLES.get(method, method), *filter(None, [estimand]), *shown])
-        draws = draws or (400 if method in SLOWEST else 1000)
+        draws = draws or (200 if method in SLOWEST else 400)
         return Cell(self, label, {"method": method, "estimand": estimand, **options}, draws)
 
 
@@ -30,7 +30,7 @@ class Cell:
     setting: Setting
     method: str  # as shown
     arguments: dict = field(default_factory=dict)
-    draws: int = 1000
+    draws: int = 400
 
     @property
     def key(self):

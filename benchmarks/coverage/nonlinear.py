@@ -2,22 +2,21 @@
 
 from benchmarks.coverage import named
 
-SMALL = {"friedman": 500, "earnings": 500, "index": 300, "even": 300, "forest_both": 300, "bumps": 200}
-LARGE = dict.fromkeys(["steps", "binary", "rules", "tanh"], 150)
-LARGE |= dict.fromkeys(["waves", "link", "gap", "tails", "many"], 100)
+SMALL = dict.fromkeys(["friedman", "earnings", "index", "even", "forest_both"], 200)
+LARGE = dict.fromkeys(["bumps", "steps", "binary", "rules", "tanh", "waves", "link", "gap", "tails", "many"], 100)
 FEATURES = ("continuous", "arms", "instrument", "clusters", "weights", "rare")
 
 
 def cells(design, draws):
     setting = named(design, design)
     yield setting.cell("auto", draws=draws)
-    yield setting.cell("lasso_aipw", draws=30)
+    yield setting.cell("lasso_aipw", draws=draws)
 
 
 FEW, MIXED = named("index, 1,000 x 10", "index", p=10), named("index, dummies and skew", "index", p=50, columns="mixed")
 ROWS = [
     *(cell for design, draws in (SMALL | LARGE).items() for cell in cells(design, draws)),
-    *(named(f"corners, {feature}", "corners", feature=feature).cell("auto", draws=400) for feature in FEATURES),
+    *(named(f"corners, {feature}", "corners", feature=feature).cell("auto", draws=200) for feature in FEATURES),
     FEW.cell("mave_sdr"),
     FEW.cell("joint_sdr"),
     MIXED.cell("sparse_sdr"),

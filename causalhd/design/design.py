@@ -195,6 +195,12 @@ class Design:
     def binary_outcome(self) -> bool:
         return is_binary(self.events)
 
+    @property
+    def summaries(self) -> Array:
+        """The controls that are fits on many others. Each holds a little of its own row's outcome or treatment, so
+        only a line in it is safe."""
+        return (self.controls.positions < 0) & self.kept
+
     @cached_property
     def events(self) -> Array:
         """A two-valued outcome as 0 and 1, however it is coded; any other as it is."""

@@ -92,9 +92,9 @@ class DoseModel:
         chosen = [plug_in_lasso(sample, values, PlugIn()).selected for values in (design.y, dose)]
         return np.unique(np.concatenate([kept, *chosen]))
 
-    @staticmethod
-    def _search(sample: Sample, y: Array, linear: Array) -> Search:
+    def _search(self, sample: Sample, y: Array, linear: Array) -> Search:
         columns, strong = Columns(sample), plug_in_lasso(sample, y, PlugIn()).selected
+        columns.unsearched = np.flatnonzero(self.design.summaries)
         return Search(columns, y, raw(linear), seeds=seeds_of(columns, np.append(linear[:1], strong)))
 
     def _sample_at(self, dose: Array) -> Sample:

@@ -128,6 +128,12 @@ def test_auto_predicts_from_codes_and_large_factors():
     assert chd.fit("y ~ d | .", data).predict(data).mean() == pytest.approx(1, abs=0.1)
 
 
+def test_auto_finds_no_terms_in_the_summaries_of_small_levels():
+    data = places(np.random.default_rng(5), 4000, 2, levels=700)
+    found = chd.fit("y ~ d | .", data.assign(y=data.y + 2 * data.x1.abs())).details["terms"]
+    assert found["y"] and not [term for terms in found.values() for term in terms if "fit of" in term]
+
+
 def test_a_dense_matrix_is_its_columns():
     data = chd.datasets.simulate("A", 300, 8)
     data.loc[3, "x2"], data.loc[:2, "x5"] = np.nan, 999

@@ -68,6 +68,7 @@ class Models:
         else:
             indices = _indices(design, sample, linear, assigned) | ({} if outcome_index is None else {0: outcome_index})
             columns = Columns(sample, list(indices.values()), assigned)
+            columns.unsearched = np.flatnonzero(design.summaries)
         own, seeds = range(columns.first_arm, columns.count), seeds_of(columns, linear)
         arm_seeds = [(factor,) for j in own for factor in _both_ways(columns, j) if by_arm]
         # A bend in the propensity of one arm alone is fitted where that arm is rarest, and then extrapolated.
@@ -108,6 +109,7 @@ class Models:
 
 def _indices(design: Design, sample: Sample, linear: Array, assigned: list[Array]) -> dict[int, Array]:
     """The linear fits of the outcome and of the assignment (of its first three columns), in which a bend may lie."""
+    linear = linear[~design.summaries[linear]]
     if len(linear) < 2:
         return {}
     slopes = Projection(sample.x, sample.shares, linear, np.column_stack(assigned)).coefficients(design.y)[1]
@@ -170,7 +172,7 @@ class Terms:
     def near_misses(self) -> list[Term]:
         """Terms for the top-up to balance: products of the most used columns, and the search's runners-up."""
         models, columns = self.models, self.models.columns
-        uses = Counter([*columns_in(self.shared), *models.linear.tolist()])
+        uses = Counter([*columns_in(self.shared), *models.linear[~models.design.summaries[models.linear]].tolist()])
         lines = [columns.plain(j) for j, _ in uses.most_common(_PAIRED)]
         count = int(np.clip(models.design.n // 50, 3, 100))
         missed = models.responses[0].runners_up(self.responses[0], count)

@@ -100,6 +100,7 @@ def candidates(
                 _fill(starts, cells, parent, pull[part], weights[part], histogram.ravel().view(complex))
         for k, histogram in zip(batch, histograms):
             _score(histogram, first, columns.commonest[:usable], columns.centres, gains[k], knots[k])
+    gains[:, columns.unsearched] = 0
     found: list[Term] = []
     for k, j, kind in zip(*(index.tolist() for index in np.unravel_index(best_of(gains, count), gains.shape))):
         knot = (columns.cuts if kind == STEP else columns.centres)[j, knots[k, j, kind]]
@@ -123,7 +124,7 @@ def _family(parent: Term, factor: Factor) -> Iterator[Term]:
 def pairs(columns: Columns, residual: Array, weights: Array, count: int) -> list[Term]:
     """The best products of two columns, which can matter where neither column does alone."""
     sample, pull = columns.sample, weights * residual
-    varying = np.flatnonzero(sample.sd > 0)
+    varying = np.setdiff1d(np.flatnonzero(sample.sd > 0), columns.unsearched)
     if len(varying) > _PAIRED_COLUMNS:  # where the residual is more variable, a column may be in a product
         hint = passes.centred_squares(sample.x, sample.mean, pull * residual)[varying] / sample.sd[varying] ** 2
         varying = np.sort(varying[np.argsort(-hint, kind="stable")[:_PAIRED_COLUMNS]])

@@ -54,6 +54,7 @@ class Columns:
     All but the last are signed to be skewed to the right, so that no answer depends on a column's sign.
     """
 
+    unsearched: Array = np.empty(0, np.intp)  # columns that enter no term
     price_factor = 1.0  # by which every t^2 is too large
 
     def __init__(self, sample: Sample, derived: Sequence[Array] = (), assigned: Sequence[Array] = ()) -> None:

@@ -29,7 +29,7 @@ _CLEARLY = 4  # times its price, which is twice the t statistic
 
 def seeds_of(columns: Columns, linear: Array) -> list[Term]:
     """The first parents: columns that a lasso chose."""
-    return [(columns.plain(j),) for j in linear[:_SEEDS].tolist()]
+    return [(columns.plain(j),) for j in linear[~np.isin(linear, columns.unsearched)][:_SEEDS].tolist()]
 
 
 def ridge_logit(sample: Sample, y: Array, matrix: Array) -> Array:
