@@ -4,7 +4,7 @@ BIN := .venv/bin
 .PHONY: demo test lint docs bench coverage
 
 demo: .venv/base
-	@$(BIN)/python -c 'import causalhd as chd; print(chd.fit("nettfa ~ e401k | (inc + age + fsize + marr + male + pira)**2", chd.datasets.load("pension"), method="double_selection").summary())'
+	@awk '/^```python/ {on = 1; next} on && /^```/ {exit} on' README.md | $(BIN)/python -
 
 test: .venv/test
 	$(BIN)/python -m pytest -q -n auto

@@ -28,10 +28,14 @@ def blocks(text, language):
     return re.findall(rf"^```{language}\n(.*?)^```", text, re.DOTALL | re.MULTILINE)
 
 
-def test_the_readme_shows_its_real_output(capsys):
+def test_the_readme_shows_its_real_output(tmp_path, monkeypatch, capsys):
+    monkeypatch.chdir(tmp_path)
+    matplotlib.use("agg")
     text = (ROOT / "README.md").read_text()
     exec(blocks(text, "python")[0], {})
+    plt.close("all")
     assert capsys.readouterr().out == blocks(text, "text")[0]
+    assert (tmp_path / "by_income.png").stat().st_size > 0
 
 
 def test_the_readmes_six_lines_recover_the_job_training_experiment(tmp_path, monkeypatch, capsys):
