@@ -2,5 +2,5 @@
 
 import runpy
 
-for part in ("speed", "scale", "threads"):
+for part in ("speed", "wide", "scale", "threads"):
     runpy.run_module(f"benchmarks.{part}", run_name="__main__")

@@ -32,7 +32,7 @@ def workers_and_firms(reach):
 
 
 def race(size, data, absorb="f1 + f2", cluster=None, method="ols", **options):
-    ours = "y ~ d | x1 + x2" + " | z" * (method == "2sls")
+    ours = "y ~ d | x1 + x2 | z" if method == "2sls" else "y ~ d | x1 + x2"
     theirs = f"y ~ x1 + x2 | {absorb} | d ~ z" if method == "2sls" else f"y ~ d + x1 + x2 | {absorb}"
 
     def pyfixest(data):
@@ -47,8 +47,13 @@ def race(size, data, absorb="f1 + f2", cluster=None, method="ols", **options):
         data,
         lambda data: chd.fit(ours, data, method, absorb=absorb, cluster=cluster, n_jobs=1, **options),
         (
-            R("R fixest", "fixest", f"feols({theirs}, data, vcov = {errors}, nthreads = 1, notes = FALSE)"),
-            Python("pyfixest", "pyfixest", pyfixest),
+            R(
+                "R fixest",
+                "fixest",
+                f"feols({theirs}, data, vcov = {errors}, nthreads = 1, notes = FALSE)",
+                answer="c(coef(fit)[1], se(fit)[1])",
+            ),
+            Python("pyfixest", "pyfixest", pyfixest, lambda fit: (fit.coef()["d"], fit.se()["d"])),
         ),
     )
 

@@ -7,7 +7,7 @@ import pandas as pd
 from scipy.special import expit
 
 import causalhd as chd
-from benchmarks.speed import R, Race
+from benchmarks.speed import R, Race, named_with
 
 FORMULA = "Surv(time, event) ~ d | ."
 TERMS = 'terms <- grep("^x", names(data), value = TRUE); X <- as.matrix(data[terms])'
@@ -31,13 +31,15 @@ def incomplete(n, p):
     return data.assign(**{f"x{j + 1}": data[f"x{j + 1}"].mask(own) for j, own in enumerate(gaps)})
 
 
-def censored(method, n, p, *peers, **options):
+def censored(method, n, p, *peers, compared="risk", **options):
     return Race(
-        f"censored, `{method}`",
+        named_with(f"censored, `{method}`", options),
         f"{n:,} x {p}",
         partial(cohort, n, p),
         lambda data: chd.fit(FORMULA, data, method, horizon=2, n_jobs=1, **options),
         peers,
+        answer=lambda result, data: [result.params[compared], result.bse[compared]],
+        measure=compared,
     )
 
 
@@ -48,6 +50,7 @@ DOUBLY_ROBUST = R(
         censor = coxph(reformulate(c("d", terms), "Surv(time, event == 0)"), data, x = TRUE),
         treatment = glm(reformulate(terms, "d"), binomial, data), data = data, times = 2, verbose = FALSE)""",
     f"library(survival); {TERMS}; data$d <- factor(data$d)",
+    "c(fit$diffRisk$estimate[1], fit$diffRisk$se[1])",
 )
 FOREST = R(
     "R grf",
@@ -55,6 +58,8 @@ FOREST = R(
     """average_treatment_effect(suppressWarnings(causal_survival_forest(
         X, data$time, data$d, data$event, horizon = 2, num.trees = 500, num.threads = 1)))""",
     TERMS,
+    "fit",
+    "num.trees = 500",
 )
 WEIGHTED_CURVES = R(
     "R survival",
@@ -62,6 +67,7 @@ WEIGHTED_CURVES = R(
     """e <- glm.fit(cbind(1, X), data$d, family = binomial())$fitted.values
         summary(survfit(Surv(time, event) ~ d, data, weights = 1 / ifelse(d == 1, e, 1 - e)), times = 2, rmean = 2)""",
     TERMS,
+    "c(-diff(fit$surv), sqrt(sum(fit$std.err^2)))",
 )
 MICE = R(
     "R mice",
@@ -70,13 +76,15 @@ MICE = R(
     TERMS
     + """
     model <- paste("y ~ d +", paste(terms, collapse = "+"))""",
+    "unlist(summary(fit)[2, c('estimate', 'std.error')])",
+    "m = 20",
 )
 
 ROWS = [
     censored("aipw", 1000, 10, DOUBLY_ROBUST),
     censored("aipw", 5000, 20, DOUBLY_ROBUST),
     censored("auto", 1000, 10, DOUBLY_ROBUST),
-    censored("causal_forest", 2000, 10, FOREST, num_trees=500),
+    censored("causal_forest", 2000, 10, FOREST, compared="rmst", num_trees=500),
     censored("ipw", 1000, 10, WEIGHTED_CURVES),
     censored("ipw", 100_000, 20, WEIGHTED_CURVES),
     censored("lasso_aipw", 1_000_000, 50),
@@ -88,6 +96,7 @@ ROWS = [
             partial(incomplete, n, p),
             lambda data: chd.fit("y ~ d | .", data, "ols", missing="impute", n_jobs=1),
             (MICE,),
+            answer=lambda result, data: [result.params.iloc[0], result.bse.iloc[0]],
         )
         for n, p in ((1000, 10), (20_000, 20))
     ),
