@@ -78,16 +78,16 @@ class _Block:
 
 
 def _bases(residuals: Residuals, units: Array, weights: Array) -> Iterator[tuple[Any, Array]]:
-    """Columns that are orthonormal under their weights. Different fits and factors are taken to be orthogonal."""
+    """Columns that are orthonormal under their weights. The fits and the factors are taken to be orthogonal."""
     # A factor within the units takes nothing from their scores.
     factors = [codes for codes in residuals.absorbed.factors if not is_nested(codes, units)]
     for codes in factors:
         indicators = by_unit(codes, 1 / np.sqrt(np.bincount(codes, weights))[codes])
         yield indicators.T.tocsr(), weights
-    for fit in residuals.fits:
-        basis = fit.basis_at(np.arange(len(units)))[:, 1 if residuals.absorbed.rank else 0 :]
-        basis *= (fit.shares > 0)[:, None]
-        yield basis, fit.shares
+    # The arms' fits lie on different rows, but a cluster's shock moves them together, so they are one block.
+    rows, first = np.arange(len(units)), 1 if residuals.absorbed.rank else 0
+    bases = [fit.basis_at(rows)[:, first:] * (fit.shares > 0)[:, None] for fit in residuals.fits]
+    yield np.hstack(bases), sum(fit.shares for fit in residuals.fits)
 
 
 def _shared_variance(values: Array | None, units: Array) -> float:
