@@ -1,5 +1,6 @@
 """Effects in subgroups, from the score of the whole fit."""
 
+from collections.abc import Mapping
 from dataclasses import dataclass, replace
 from typing import Any
 
@@ -119,13 +120,15 @@ def honest_ranking(result: Fitted) -> str:
     return refitting(result, ".rank_average_effect()", *forests)
 
 
-def require_score(result: Fitted, verb: str) -> None:
+def require_score(result: Fitted, verb: str, *changes: Mapping[str, Any]) -> None:
+    """`changes` to the fit are suggested; by default `auto`, for the same estimand."""
     estimate = result.estimate
     if estimate.slope is None or estimate.influence is None or len(estimate.influence) != result.nobs:
+        changes = changes or ({"method": "auto", "estimand": result.estimand},)
         raise CausalError(
             f"This {result.method} fit has no score to split into groups or rows. Use a doubly robust method such as "
             "'auto', 'lasso_aipw', 'dml' or 'causal_forest', or fit each group alone."
-            + refitting(result, verb, {"method": "auto", "estimand": result.estimand})
+            + refitting(result, verb, *changes)
         )
 
 

@@ -52,12 +52,14 @@ class SeveralOutcomes(Effects):
         return self.results[outcome]
 
     def __getattr__(self, name: str) -> Any:
-        if not name.startswith("_"):
-            for outcome, own in vars(self).get("results", {}).items():
-                if name in dir(own):
-                    verb = f"{name}()" if callable(getattr(type(own), name, None)) else name
-                    raise OfOneOutcome(f"{name} belongs to one outcome's fit. Try: result[{outcome!r}].{verb}")
+        if not name.startswith("_") and any(name in dir(own) for own in vars(self).get("results", {}).values()):
+            raise self._of_one_outcome(name)
         raise AttributeError(f"{type(self).__name__!r} object has no attribute {name!r}")
+
+    def _of_one_outcome(self, name: str) -> OfOneOutcome:
+        outcome, own = next((outcome, own) for outcome, own in self.results.items() if name in dir(own))
+        verb = f"{name}()" if callable(getattr(type(own), name, None)) else name
+        return OfOneOutcome(f"{name} belongs to one outcome's fit. Try: result[{outcome!r}].{verb}")
 
     @property
     def _weak(self) -> Array:

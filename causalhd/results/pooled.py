@@ -19,6 +19,7 @@ from causalhd.results.balance import Balance
 from causalhd.results.e_value import EValue, e_value
 from causalhd.results.effects import Effects
 from causalhd.results.groups import GroupEffects, cut, with_equality_test
+from causalhd.results.outcomes import SeveralOutcomes
 from causalhd.results.ratios import RareEventRatios, Ratios
 from causalhd.results.run import Run
 from causalhd.results.survival import SurvivalResults
@@ -148,7 +149,10 @@ class PooledResults(Effects):
 
     def table_one(self, *, labels: Mapping[str, str] | None = None, decimals: int | None = None) -> TableOne:
         """Of the values that were observed, with each row's mean weight over the imputations."""
-        design, first = self.design, self.imputations[0]
+        first = self.imputations[0]
+        if type(first) is SeveralOutcomes:
+            raise first._of_one_outcome("table_one")
+        design = self.design
         if any(not np.array_equal(np.sort(fit.design.rows), np.sort(design.rows)) for fit in self.imputations):
             raise CausalError(
                 "Trimming left different rows in each imputation, so each has its own Table 1. "

@@ -2,6 +2,7 @@
 
 from collections.abc import Mapping, Sequence
 from dataclasses import replace
+from functools import partial
 from typing import Any
 
 import numpy as np
@@ -24,7 +25,7 @@ from causalhd.results.randomization import RandomizationTest, randomization_test
 from causalhd.results.ranking_tables import Rate
 from causalhd.results.ratios import ratio_labels, ratios
 from causalhd.results.sensitivity import Sensitivity, has_sensitivity, sensitivity
-from causalhd.results.suggestions import other_methods, refitting
+from causalhd.results.suggestions import other_methods, refitting, written_verb
 from causalhd.results.table_one import TableOne, table_one
 from causalhd.results.variation import (
     DECILES,
@@ -106,11 +107,16 @@ class Results(Fitted):
 
     def scores(self, *, effect: str | None = None) -> pd.Series | pd.DataFrame:
         """Doubly robust scores, whose mean over any rows chosen by their controls estimates those rows' effect."""
-        each = [self.design.on_index(self._scores(k), name) for name, k in contrasts_named(self, effect).items()]
+        scores = self._named_scores(effect, written_verb(self.scores, effect=effect))
+        each = [self.design.on_index(values, name) for name, values in scores.items()]
         return pd.concat(each, axis=1) if len(each) > 1 else each[0].rename("score")
 
-    def _scores(self, column: int) -> Array:
-        return population_scores(self, column)
+    def _scores(self, column: int, verb: str = ".scores()") -> Array:
+        """`verb` is what the user asked for, which a refusal suggests on another fit."""
+        return population_scores(self, column, verb)
+
+    def _named_scores(self, effect: str | None, verb: str) -> dict[str, Array]:
+        return {name: self._scores(k, verb) for name, k in contrasts_named(self, effect).items()}
 
     def best_linear_projection(self, on: Any = None, *, effect: str | None = None) -> Effects:
         """The linear function of some variables that is closest to the conditional effect.
@@ -136,7 +142,9 @@ class Results(Fitted):
             q: The shares of the population at which the curve is evaluated.
             effect: One contrast; by default each.
         """
-        return rank_average_effect(self, priority, q, effect, self._scores, self._ranked_by_the_rest)
+        verb = written_verb(self.rank_average_effect, priority=priority, q=q, effect=effect)
+        scores_of = partial(self._scores, verb=verb)
+        return rank_average_effect(self, priority, q, effect, scores_of, self._ranked_by_the_rest)
 
     def _ranked_by_the_rest(self, rows: Array) -> Array:
         each = [predicted_effects(self, self._scores(k), ~rows)[rows] for k in range(len(self.params))]
@@ -144,7 +152,7 @@ class Results(Fitted):
 
     def ranked_groups(self, groups: int = 4, *, effect: str | None = None) -> GroupEffects:
         """The effect in equal groups from the lowest predicted effect to the highest, each ranked by other rows."""
-        scores = {name: self._scores(k) for name, k in contrasts_named(self, effect).items()}
+        scores = self._named_scores(effect, written_verb(self.ranked_groups, groups=groups, effect=effect))
         return ranked_groups(self, scores, groups)
 
     def policy(
@@ -165,7 +173,8 @@ class Results(Fitted):
             maximize: False if a lower outcome is better.
             cuts: The most thresholds to try in each number. By default all, or quantiles if that would be slow.
         """
-        return policy(self, self._scores, depth, cost, on, maximize, cuts)
+        verb = written_verb(self.policy, depth=depth, cost=cost, on=on, maximize=maximize, cuts=cuts)
+        return policy(self, partial(self._scores, verb=verb), depth, cost, on, maximize, cuts)
 
     def dose_response(self, doses: Sequence[float] | None = None) -> DoseResponse:
         """The mean outcome if everyone had each dose; by default over all the doses that the rows support."""

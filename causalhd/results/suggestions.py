@@ -1,6 +1,7 @@
 """Calls of `fit` written out, to end a refusal with."""
 
-from collections.abc import Mapping
+import inspect
+from collections.abc import Callable, Mapping
 from typing import Any
 
 import numpy as np
@@ -38,15 +39,26 @@ def other_methods(result: Fitted, *names: str) -> list[dict[str, Any]]:
 
 
 def written_call(arguments: dict[str, Any], function: str = "fit") -> str:
-    """An argument that is an object, such as a learner, stands under its own name."""
-    shown = [repr(arguments.pop("formula")), "data"]
+    shown = [repr(arguments.pop("formula")), "data", *_written_arguments(arguments, _DEFAULTS)]
+    return f"chd.{function}({', '.join(shown)})"
+
+
+def written_verb(verb: Callable[..., Any], **arguments: Any) -> str:
+    """Such as ".policy(cost=2)", to follow a call."""
+    defaults = {name: parameter.default for name, parameter in inspect.signature(verb).parameters.items()}
+    return f".{verb.__name__}({', '.join(_written_arguments(arguments, defaults))})"
+
+
+def _written_arguments(arguments: Mapping[str, Any], defaults: Mapping[str, Any]) -> list[str]:
+    """Those that are not at their defaults. An object, such as a learner, stands under its own name."""
+    shown = []
     for name, given in arguments.items():
         value = given.item() if isinstance(given, np.generic) else given
         if not _is_literal(value):
             shown.append(f"{name}={name}")
-        elif name not in _DEFAULTS or value != _DEFAULTS[name]:
+        elif name not in defaults or value != defaults[name]:
             shown.append(f"{name}={value!r}")
-    return f"chd.{function}({', '.join(shown)})"
+    return shown
 
 
 def _is_literal(value: object) -> bool:
@@ -54,4 +66,4 @@ def _is_literal(value: object) -> bool:
         return _is_literal(list(value.items()))
     if isinstance(value, list | tuple):
         return len(value) <= 20 and all(map(_is_literal, value))
-    return type(value) in (str, int, float, bool)
+    return value is None or type(value) in (str, int, float, bool)

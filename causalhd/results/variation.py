@@ -47,20 +47,15 @@ def score_parts(result: Fitted, column: int) -> tuple[Array, Array]:
     return influence + slope * (estimate.params[column] - influence.mean()), slope
 
 
-def population_scores(result: Fitted, column: int) -> Array:
-    """Each row's score, where every row counts in the estimand as much as its weight."""
-    require_score(result, ".scores()")
+def population_scores(result: Fitted, column: int, verb: str) -> Array:
+    """Each row's score, where every row counts in the estimand as much as its weight. A refusal ends with `verb`."""
+    for_everyone = {"method": "auto", "estimand": "ate"}, {"method": "causal_forest", "estimand": "late"}
+    require_score(result, verb, *for_everyone)
     numerator, slope = score_parts(result, column)
     if not np.allclose(slope, result._weights):
         raise CausalError(
             f"Scores are for the whole population, not the {result.estimand!r}. Fit the 'ate', or a forest's 'late'."
-            + refitting(
-                result,
-                ".scores()",
-                {"estimand": "ate"},
-                {"method": "auto", "estimand": "ate"},
-                {"method": "causal_forest", "estimand": "late"},
-            )
+            + refitting(result, verb, {"estimand": "ate"}, *for_everyone)
         )
     return numerator / slope
 

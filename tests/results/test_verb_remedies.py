@@ -61,3 +61,23 @@ def test_the_other_fit_keeps_the_sampling_and_the_estimand():
     options = {"estimand": "att", "cluster": "cluster", "trim": 0.1}
     found = follow_verb(chd.fit("y ~ d | x1", DATA, "ipw", **options), lambda r: r.group_effects("x1"))
     assert found.bse.equals(chd.fit("y ~ d | x1", DATA, **options).group_effects("x1").bse)
+
+
+@pytest.mark.parametrize("method", ["auto", "ipw"])
+@pytest.mark.parametrize(
+    "verb",
+    [
+        lambda r: r.scores(),
+        lambda r: r.policy(1, cost=0.5, on="x1"),
+        lambda r: r.ranked_groups(3),
+        lambda r: r.rank_average_effect("x1"),
+    ],
+)
+def test_a_verb_that_needs_everyones_scores_is_suggested_as_it_was_asked(method, verb):
+    found = follow_verb(chd.fit("y ~ d | x1 + x2", DATA, method, estimand="att"), verb)
+    assert repr(found) == repr(verb(chd.fit("y ~ d | x1 + x2", DATA)))
+
+
+def test_imputations_of_several_outcomes_suggest_one_outcomes_table():
+    result = chd.fit("y + x3 ~ d | x1", [DATA, DATA.assign(x1=DATA.x1.mask(DATA.x2 > 1, 0))], "aipw")
+    assert repr(follow_verb(result, lambda r: r.table_one())) == repr(result["y"].table_one())

@@ -15,6 +15,7 @@ from causalhd.results.groups import GroupEffects
 from causalhd.results.held_out import ranked_groups
 from causalhd.results.prediction import RowIntervals
 from causalhd.results.run import Run
+from causalhd.results.suggestions import written_verb
 from causalhd.results.variation import contrasts_named
 
 
@@ -53,9 +54,9 @@ class AutoResults(ConditionalResults):
         """The effect in equal groups from the lowest predicted effect to the highest, each ranked by other rows."""
         if self.estimate.predict is None:
             return super().ranked_groups(groups, effect=effect)
-        columns = contrasts_named(self, effect)
-        scores, (first, *_) = {name: self._scores(k) for name, k in columns.items()}, columns.values()
-        return ranked_groups(self, scores, groups, lambda training: self._learnt_from(training)[:, first])
+        scores = self._named_scores(effect, written_verb(self.ranked_groups, groups=groups, effect=effect))
+        column = min(contrasts_named(self, effect).values())  # `ranked_groups` refuses more than one
+        return ranked_groups(self, scores, groups, lambda training: self._learnt_from(training)[:, column])
 
     def _ranked_by_the_rest(self, rows: Array) -> Array:
         return super()._ranked_by_the_rest(rows) if self.estimate.predict is None else self._learnt_from(~rows)[rows]

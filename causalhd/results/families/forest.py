@@ -112,13 +112,13 @@ class ForestResults(ConditionalResults):
         estimate = projected(weights * z * y, weights * z * d, (tau - mean)[:, None], leverage, self.design.clusters)
         return estimate.combined(np.diag([1 / mean, 1]))
 
-    def _scores(self, column: int) -> Array:
+    def _scores(self, column: int, verb: str = ".scores()") -> Array:
         if self.estimand == "late":
             bound = bounds(Arms.of(self.design, "late"), self.run.options.get("clip"))
             chance = (self.design.assignment.columns - self._forest.centred.z)[:, 0].clip(bound[1], 1 - bound[0])
             with workers(None, None):
                 return self._forest.instrument_scores(chance, self.seed)
-        return super()._scores(column)
+        return super()._scores(column, verb)
 
     def _ranked_by_the_rest(self, rows: Array) -> Array:
         whole = self._forest.fit.forest
