@@ -1,5 +1,6 @@
 import numpy as np
 import pytest
+from matplotlib.figure import Figure
 from sklearn.linear_model import LinearRegression, LogisticRegression
 
 import causalhd as chd
@@ -59,3 +60,10 @@ def test_refusals():
         result.sensitivity(cf_d=1)
     with pytest.raises(chd.CausalError, match="'x9' is not one"):
         result.sensitivity(benchmark=["x9"])
+
+
+@pytest.mark.parametrize("null", [0, 0.5])
+def test_the_plot_draws_and_labels_the_null_once(null):
+    ax = chd.fit("y ~ d | x1", reference.data("narrow"), "aipw").plot("sensitivity", Figure().subplots(), null=null)
+    assert sum(np.isclose(lines.levels, null).sum() for lines in ax.collections) == 1
+    assert [text.get_text() for text in ax.texts].count(f"{null:g}") == 1

@@ -5,7 +5,7 @@ from typing import Any
 import numpy as np
 import pandas as pd
 from matplotlib.axes import Axes
-from matplotlib.ticker import PercentFormatter
+from matplotlib.ticker import MaxNLocator, PercentFormatter
 
 from causalhd.arrays import Array
 from causalhd.errors import require_count
@@ -15,6 +15,7 @@ from causalhd.results.plots import style
 from causalhd.results.plots.style import BLUE, GREY, ORANGE
 
 _BALANCED = 0.1  # the customary limit for a standardised difference
+_CONTOURS = 9  # at most, so that their labels stay apart
 
 
 def _differences(table: pd.DataFrame, stage: str) -> pd.Series:
@@ -111,9 +112,12 @@ def sensitivity(result: Any, ax: Axes | None, **options: Any) -> Axes:
     cf_d, cf_y = np.meshgrid(*(np.linspace(0, limit, 200) for limit in reach))
     bias = np.sqrt(found.sigma2 * found.nu2) * strength(cf_y, cf_d, found.rho)
     bound = found.estimate - np.sign(found.estimate - found.null) * bias
-    lines = ax.contour(cf_d, cf_y, bound, levels=8, colors=GREY, linewidths=0.7, linestyles="solid")
+    levels = MaxNLocator(_CONTOURS).tick_values(bound.min(), bound.max())
+    levels = levels[np.abs(levels - found.null) > (levels[1] - levels[0]) / 4]  # the null's line would cross a label
+    lines = ax.contour(cf_d, cf_y, bound, levels=levels, colors=GREY, linewidths=0.7, linestyles="solid")
     ax.clabel(lines, fontsize="small")
-    ax.contour(cf_d, cf_y, bound, levels=[found.null], colors=ORANGE, linewidths=2, linestyles="dashed")
+    null = ax.contour(cf_d, cf_y, bound, levels=[found.null], colors=ORANGE, linewidths=2, linestyles="dashed")
+    ax.clabel(null, fontsize="small", fmt="%g")
     for name, x, y, shape, colour in marks:
         ax.plot(
             min(x, reach[0]), min(y, reach[1]), shape, color=colour, clip_on=False, label=f" {style.plain(name, 40)}"
