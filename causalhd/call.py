@@ -6,7 +6,7 @@ from typing import Any, TypeVar
 
 import numpy as np
 
-from causalhd.catalogue import find_method
+from causalhd.catalogue import find_method, implied_method, lone_unit_method
 from causalhd.design import Design
 from causalhd.design.build import build_design
 from causalhd.design.request import Request
@@ -14,23 +14,17 @@ from causalhd.design.rows import KEEPING, KEEPING_ROWS
 from causalhd.design.sizes import require_enough
 from causalhd.design.table import Table
 from causalhd.errors import CausalError, as_a_switch, require_count
-from causalhd.estimators.one_unit.study import LEAST_PERIODS
 from causalhd.inference.final import pointing_to_one_unit
 from causalhd.learners.prepared import preparation_notes
 from causalhd.overlap import Overlap, check_overlap, require_effective_sizes
 from causalhd.overlap.strata import strata_notes
 from causalhd.overlap.trimming import Trimming
-from causalhd.registry import ARGUMENTS_OF_FIT, Method
+from causalhd.registry import ARGUMENTS_OF_FIT, OPTIONAL_ARGUMENTS, Method, run_method, settings
 from causalhd.results import Results, Run
 from causalhd.results.families import results_of
 from causalhd.scores.checks import NoCounterparts, refuse_reproduced_roles
 
 T = TypeVar("T")
-
-
-def _implied_by(options: Mapping[str, Any]) -> str | None:
-    """A running variable can only mean a cutoff, and units with periods a panel."""
-    return "rd" if "running" in options else "did" if options.keys() & {"unit", "time"} else None
 
 
 def _dropped_for_gaps(design: Design) -> bool:
@@ -78,17 +72,16 @@ class Call:
         **arguments: Any,
     ) -> "Call":
         chosen = cls.options_among(arguments)
-        implied = _implied_by(chosen) if isinstance(method, str) and method == "auto" else None
-        method = find_method(implied or method)
+        implied = implied_method(chosen) if isinstance(method, str) and method == "auto" else None
+        method = implied or find_method(method)
         request = Request(formula, **{name: value for name, value in arguments.items() if name not in chosen})
         require_count("seed", seed, 0)
         if not isinstance(published, bool | np.bool_):
             raise CausalError(
                 f"published= must be True or False, not {published!r}.", *as_a_switch("published", published)
             )
-        options = method.settings(chosen, published)
-        features = ("cluster", "weights", "keep", "absorb", "propensity")
-        method.require_features(feature for feature in features if getattr(request, feature) is not None)
+        options = settings(method, chosen, published)
+        method.require_features(name for name in OPTIONAL_ARGUMENTS if getattr(request, name) is not None)
         # A lone number, as in folds=5, is an ordinary option.
         per_row = {k: v for k, v in options.items() if k in method.per_row and (isinstance(v, str) or np.ndim(v))}
         request = replace(request, per_row=per_row, incomplete_controls="missing controls" in method.supports)
@@ -103,6 +96,13 @@ class Call:
         is_censored = self.horizon is not None or self.cause is not None or "Surv" in str(self.request.formula)
         return not is_censored and self.request.missing not in KEEPING
 
+    @property
+    def shared_arguments(self) -> dict[str, Any]:
+        """Those of `fit` that a suggested call keeps under any method, so not `published`."""
+        asked = self.asked or self.request
+        given = {name: getattr(asked, name, getattr(self, name, None)) for name in ARGUMENTS_OF_FIT}
+        return given | {"published": None}
+
     def check(self, design: Design, table: Table | None) -> None:
         """Make every refusal that can be made without running the method."""
         self.avoiding_holes(self.checked, design, table)
@@ -113,16 +113,16 @@ class Call:
         return call.avoiding_holes(call.fitted, design, table)
 
     def _resolved(self, design: Design) -> "Call":
-        """With `auto`, one treated unit needs a method for that, and `fspda` needs a long history."""
-        if not self.implied or self.method.name != "did" or design.treatment.kind != "binary":
+        """With `auto`, a panel in which one unit is treated needs a method for that."""
+        if not self.implied or "unit" not in design.per_row or design.treatment.kind != "binary":
             return self
-        if "unit" not in design.per_row or design.per_row["unit"][design.d == 1].nunique() > 1:
+        if design.per_row["unit"][design.d == 1].nunique() > 1:
             return self
         history = design.per_row["time"].nunique() - np.count_nonzero(design.d)
-        method = find_method("fspda" if history >= LEAST_PERIODS else "synthdid")
+        method = lone_unit_method(max(history, 0))  # repeated rows, which the method refuses, could make it negative
         if "weights" in design.sources:
             raise CausalError("With one treated unit, the methods take no weights.", {"weights": None})
-        return replace(self, method=method, options=method.settings(self.chosen, self.published))
+        return replace(self, method=method, options=settings(method, self.chosen, self.published))
 
     def avoiding_holes(self, step: Callable[[Design, Trimming], T], design: Design, table: Table | None) -> T:
         """Take the step on the rows that `trim=` leaves."""
@@ -139,7 +139,7 @@ class Call:
                     {"trim": None},
                 )
             trimming = trimming.by_propensity(design, estimand, self.trim)
-        elif not (self.method.unconfounded or self.method.name == "did"):
+        elif not (self.method.unconfounded or "own overlap check" in self.method.supports):
             raise CausalError(
                 f"{self.method.name} does not compare arms on the controls, so it has no trim=.", {"trim": None}
             )
@@ -166,14 +166,14 @@ class Call:
             return estimand, None
         require_enough(design, where=" after trimming" if len(trimming.rows) else "")
         refuse_reproduced_roles(design)
-        sloped, extrapolates = (feature in method.supports for feature in ("average slope", "extrapolation"))
+        sloped, extrapolates = "average slope" in method.supports, "extrapolation" in method.supports
         return estimand, check_overlap(design, estimand, average_slope=sloped, extrapolates=extrapolates)
 
     def fitted(self, design: Design, trimming: Trimming) -> Results:
         method, asked = self.method, self.asked or self.request
         estimand, overlap = self.checked(design, trimming)
         with pointing_to_one_unit(design):
-            estimate = method.run(design, estimand, self.seed, self.options)
+            estimate = run_method(method, design, estimand, self.seed, self.options)
         if overlap is not None and estimand != "coefficient":
             require_effective_sizes(design, design.weights if estimate.weights is None else estimate.weights)
         notes = [*trimming.notes(design, asked=self.trim is not None), *(overlap.notes if overlap else [])]
@@ -186,22 +186,18 @@ class Call:
                 notes.insert(0, f"Dropping rows biases the effect if gaps go with the outcome. {KEEPING_ROWS}")
             if design.p == 0 and not design.absorbed.rank and design.treatment.kind != "several":
                 notes.append("There are no controls, so the comparison is unadjusted.")
-        options, chosen = (
-            {k: v for k, v in given.items() if k not in design.per_row} for given in (self.options, self.chosen)
-        )
         run = Run(
             asked.formula,
             method.name,
             method.title,
             estimand,
             self.published,
-            options,
-            chosen,
+            {name: value for name, value in self.options.items() if name not in design.per_row},
+            {name: value for name, value in self.chosen.items() if name not in design.per_row},
             self.seed,
             overlap,
             notes,
-            arguments={name: getattr(asked, name, getattr(self, name, None)) for name in ARGUMENTS_OF_FIT}
-            | {"published": None},
+            arguments=self.shared_arguments,
             trimmed=len(trimming.rows) > 0,
         )
         return results_of(method, design, estimate, run)

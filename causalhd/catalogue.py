@@ -3,6 +3,7 @@
 import inspect
 import re
 import textwrap
+from collections.abc import Collection
 from typing import Any
 
 import pandas as pd
@@ -34,6 +35,19 @@ def find_method(name: object) -> Method:
         f"There is no method {name!r}.{nearest(name, meant, 0)} methods() lists them all.",
         *({"method": method} for method in (*meant, "auto")),
     )
+
+
+def implied_method(options: Collection[str]) -> Method | None:
+    """What "auto" means with these options: a running variable can only mean a cutoff, and units a panel."""
+    load_methods()
+    implied = [method for method in REGISTRY.values() if any(name in options for name in method.implied_by)]
+    return min(implied, key=lambda method: len(method.implied_by), default=None)  # the narrowest claim wins
+
+
+def lone_unit_method(history: int) -> Method:
+    """What "auto" means for one treated unit with so many periods before treatment."""
+    by_need = {method.lone_unit_history: method for method in REGISTRY.values()}
+    return by_need[max(need for need in by_need if need is not None and need <= history)]
 
 
 class Help(str):

@@ -13,7 +13,7 @@ from causalhd.errors import CausalError, listing
 from causalhd.inference import Estimate
 from causalhd.overlap import effective_sizes
 from causalhd.parallel import workers
-from causalhd.registry import ESTIMANDS, corrects_small_samples
+from causalhd.registry import ESTIMANDS, corrects_small_samples, run_method
 from causalhd.results.balance import imbalance_notes
 from causalhd.results.effects import Effects
 from causalhd.results.run import Run
@@ -113,7 +113,7 @@ class Fitted(Effects):
                     f"{option}= could not be saved with this result, so it cannot be refitted. Fit again."
                 )
         with workers(None, None):
-            estimate = self.run.entry.run(design, self.estimand, self.seed, self.run.options)
+            estimate = run_method(self.run.entry, design, self.estimand, self.seed, self.run.options)
         return type(self)(design, estimate, self.run)
 
     @property

@@ -8,6 +8,7 @@ import numpy as np
 
 from causalhd.catalogue import find_method
 from causalhd.errors import CausalError
+from causalhd.registry import OPTIONAL_ARGUMENTS
 from causalhd.results.fitted import Fitted
 
 _DEFAULTS = {"method": "auto", "published": False, "seed": 0}
@@ -25,7 +26,7 @@ def refitting(result: Fitted, verb: str, *changes: Mapping[str, Any]) -> str:
         given = {"formula": run.formula, "method": method.name, **(run.arguments or {}), **options, **change}
         arguments = {name: value for name, value in given.items() if value is not None}
         try:
-            method.require_features(k for k in ("cluster", "weights", "keep", "absorb", "propensity") if k in arguments)
+            method.require_features(k for k in OPTIONAL_ARGUMENTS if k in arguments)
         except CausalError:
             continue
         if not method.obstacle(design, arguments.get("estimand")):

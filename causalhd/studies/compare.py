@@ -16,7 +16,7 @@ from causalhd.formula.outcomes import each_outcome
 from causalhd.multiple import AnyResults, tables_of
 from causalhd.parallel import parallel_map, workers
 from causalhd.partitions import PARTITIONED, is_partitioned
-from causalhd.registry import REGISTRY
+from causalhd.registry import REGISTRY, check_options
 from causalhd.remedies import ending_with_a_call, with_a_call
 from causalhd.results.comparison import Comparison
 from causalhd.results.outcomes import SeveralOutcomes
@@ -106,7 +106,7 @@ def _of_methods(
     for name, value in options.items():
         owner = next((method for method in chosen if name in method.options), chosen[0])
         with ending_with_a_call({"formula": formula, "method": owner.name, **shared}, data):
-            owner.check_options({name: value})
+            check_options(owner, {name: value})
 
     with workers(n_jobs, progress):
         designs, tasks, refusals, asked = Designs(data), {}, {}, {}

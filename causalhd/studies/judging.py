@@ -12,6 +12,7 @@ from causalhd.call import Call
 from causalhd.catalogue import find_method
 from causalhd.errors import CausalError, require_count
 from causalhd.parallel import generator, parallel_map
+from causalhd.registry import check_options
 from causalhd.studies.designs import Designs, run_on
 
 Methods: TypeAlias = str | Sequence[str] | Mapping[str, Mapping[str, Any]]
@@ -35,7 +36,7 @@ def labelled_calls(methods: Methods, shared: Mapping[str, Any]) -> Calls:
         raise CausalError("There is no method to judge. Name some, as in ['auto', 'lasso_aipw'].")
     calls = {label: {"method": label, **shared, **arguments} for label, arguments in given.items()}
     for call in calls.values():  # a mistyped name is an error now, not a refusal in every sample
-        find_method(call["method"]).check_options(Call.options_among(call))
+        check_options(find_method(call["method"]), Call.options_among(call))
     return calls
 
 

@@ -22,7 +22,7 @@ from causalhd.learners.search.columns import LINEAR_INSTEAD
 from causalhd.learners.search.terms import Term
 from causalhd.limits import require_memory
 from causalhd.overlap.determined import crossed_controls, refuse_negative_weights
-from causalhd.registry import REGISTRY, register
+from causalhd.registry import REGISTRY, register, run_method
 from causalhd.scores.instrument import instrumented
 from causalhd.scores.propensity import Arms
 from causalhd.scores.reporting import with_selection
@@ -58,7 +58,7 @@ def auto(design: Design, *, estimand: str, clip: float | None = None) -> Estimat
     options: dict[str, Any] = {"small_sample": design.sampling.small_sample, "winsorize": False} | (
         {"clip": clip} if by_arm else {}
     )
-    linear = REGISTRY[name].run(design, estimand, 0, options)
+    linear = run_method(REGISTRY[name], design, estimand, 0, options)
     if design.p == 0:
         return linear
     if crossed_controls(design):  # the search would find that product, and leave nothing to compare
@@ -77,9 +77,9 @@ def auto(design: Design, *, estimand: str, clip: float | None = None) -> Estimat
     if by_arm:
         estimate = _from_arm_means(design, terms, estimand, clip)
     else:
-        estimate = REGISTRY[name].run(_expanded(design, read, terms, terms.near_misses()), estimand, 0, options)
-        plain = REGISTRY[name].run(
-            _expanded(design, read, terms.pruned(), []), estimand, 0, options | {"top_up": False}
+        estimate = run_method(REGISTRY[name], _expanded(design, read, terms, terms.near_misses()), estimand, 0, options)
+        plain = run_method(
+            REGISTRY[name], _expanded(design, read, terms.pruned(), []), estimand, 0, options | {"top_up": False}
         )
         details = {k: v for k, v in estimate.details.items() if k not in ("selected", "columns", "lasso_columns")}
         estimate = _extrapolated(replace(estimate, notes=(), details=details), plain, design.sampling)

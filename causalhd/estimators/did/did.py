@@ -35,9 +35,10 @@ CLIP = 0.01
     "did",
     title="Difference in differences",
     estimands=("att",),
-    supports=("cluster", "weights", "keep"),
+    supports=("cluster", "weights", "keep", "own overlap check"),
     unconfounded=False,
     per_row=("unit", "time", "group", "folds"),
+    implied_by=("unit", "time"),
     use_when="A panel in which several units start treatment, at once or in turn, and trends would have been parallel.",
     citation="Callaway and Sant'Anna (2021); Sant'Anna and Zhao (2020); Chang (2020)",
 )

@@ -9,7 +9,7 @@ import pandas as pd
 from causalhd.arrays import Array
 from causalhd.design import Design
 from causalhd.estimators.one_unit.intervals import Inference, mean_gap, newey_west
-from causalhd.estimators.one_unit.study import read_study
+from causalhd.estimators.one_unit.study import LEAST_PERIODS, read_study
 from causalhd.inference import Estimate
 from causalhd.learners.refit import Fit, least_squares
 from causalhd.registry import register
@@ -23,6 +23,7 @@ from causalhd.solvers.sample import Sample
     supports=(),
     unconfounded=False,
     per_row=("unit", "time"),
+    lone_unit_history=LEAST_PERIODS,
     published={"inference": "paper"},
     use_when="One treated unit, a long history before treatment, and any number of untreated donors.",
     citation="Shi and Huang (2023)",

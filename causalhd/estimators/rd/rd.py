@@ -33,6 +33,7 @@ HIGHEST_DEGREE = 4  # choosing its bandwidth takes 8 of the 10 distinct values t
     supports=("cluster", "weights", "keep"),
     unconfounded=False,
     per_row=("running",),
+    implied_by=("running",),
     use_when="The treatment, or its chance, jumps where a running variable crosses a cutoff.",
     citation="Calonico, Cattaneo and Titiunik (2014); Kreiss and Rothe (2023)",
 )

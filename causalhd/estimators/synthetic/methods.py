@@ -56,6 +56,7 @@ def synth(
     title="Synthetic difference in differences",
     use_when="One or several treated units, a few earlier periods or more, and trends that need not be parallel.",
     citation="Arkhangelsky, Athey, Hirshberg, Imbens and Wager (2021)",
+    lone_unit_history=0,
     **_SHARED,
 )
 def synthdid(

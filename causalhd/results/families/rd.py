@@ -15,6 +15,7 @@ from causalhd.estimators.rd.local import Widths
 from causalhd.estimators.rd.window import read_widths
 from causalhd.inference import Estimate
 from causalhd.inference.variance import two_sided_p
+from causalhd.registry import run_method
 from causalhd.results.block import Block
 from causalhd.results.effects import Effects
 from causalhd.results.results import Results
@@ -110,7 +111,9 @@ class DiscontinuityResults(Results):
             options = self.run.options | {"h": multiple * h, "b": multiple * b, "each_side": False, "select": False}
             rows[multiple] = {"h_left": multiple * h[0], "h_right": multiple * h[1]}
             with suppress(CausalError):
-                estimate = replace(self.run.entry.run(design, self.estimand, self.seed, options), labels=["effect"])
+                estimate = replace(
+                    run_method(self.run.entry, design, self.estimand, self.seed, options), labels=["effect"]
+                )
                 rows[multiple] |= Effects(estimate, self.sampling, "").summary_frame(alpha).iloc[0].to_dict()
         columns = ["h_left", "h_right", *self.summary_frame(alpha)]
         return pd.DataFrame.from_dict(rows, orient="index").reindex(columns=columns).rename_axis("multiple")
