@@ -7,6 +7,7 @@ from typing import Any
 
 from causalhd.analysis import Analysis
 from causalhd.call import Call
+from causalhd.catalogue import implied_method
 from causalhd.design import Design
 from causalhd.design.request import Request
 from causalhd.design.table import Table
@@ -85,6 +86,8 @@ class _Search:
         if (named := self.given.get("estimand")) is not None:
             return str(estimand_named(str(named).lower()))
         method = _method_of(self.given)
+        if method is not None and method.name == "auto":
+            method = implied_method(self.given) or method
         return next(iter(method.estimands_for(design)), None) if method else None
 
     def _differences(self, arguments: Arguments, wanted: str | None, estimand: str) -> str:

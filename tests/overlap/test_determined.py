@@ -47,6 +47,12 @@ def test_negative_weights_point_to_did():
     assert chd.fit("y ~ d", panel([6, 99]), absorb="u + t", cluster="u").method == "auto"
 
 
+def test_a_remedy_keeps_the_estimand_that_the_columns_imply():
+    with pytest.raises(chd.CausalError, match="Try: ") as refusal:
+        chd.fit("y ~ d", panel([6, 99]), unit="u", time="t", comparison="nevr")
+    assert "another estimand" not in str(refusal.value)
+
+
 def test_auto_follows_the_columns_that_are_named():
     assert chd.fit("y ~ d", panel([6, 99]), unit="u", time="t").method == "did"
     alone = chd.fit("cigsale ~ prop99", chd.datasets.load("prop99"), unit="state", time="year")
