@@ -58,8 +58,9 @@ class Analysis:
         if isinstance(outcome, FollowUp):
             _require_own_columns(read_survival(term, table.names), request, table)
             request, table = standing_in(request, table, name, outcome.ranks())
-        elif (gaps := np.isnan(outcome)).any():
-            below = np.nanmin(outcome) - np.ptp(outcome[~gaps])
+        elif np.isnan(outcome).any():
+            gaps = np.isnan(outcome)
+            below = np.nanmin(outcome) - np.ptp(outcome[~gaps])  # a value that no row has
             request, table = standing_in(request, table, name, np.where(gaps, below, outcome))
         else:
             return cls._keeping_rows(call, request, table, name, None, [])
@@ -116,11 +117,12 @@ class Analysis:
         follow_up = whole.until(horizon)
         hazards = _hazards(design, follow_up)
         (risk,), lost = transformed(hazards, np.array([horizon]))
-        had_event, unknown = follow_up.status == EVENT, np.where(follow_up.status == CENSORED, np.nan, 0)
-        event_free = np.where(had_event, follow_up.time, horizon)
+        had_event, is_censored = follow_up.status == EVENT, follow_up.status == CENSORED
+        seen_time = np.where(is_censored, np.nan, np.where(had_event, follow_up.time, horizon))
+        seen_event = np.where(is_censored, np.nan, had_event)
         designs = {
-            "rmst": _with_outcome(design, f"restricted mean to {horizon:g}", horizon - lost, event_free + unknown),
-            "risk": _with_outcome(design, f"risk by {horizon:g}", risk, had_event + unknown),
+            "rmst": _with_outcome(design, f"restricted mean to {horizon:g}", horizon - lost, seen_time),
+            "risk": _with_outcome(design, f"risk by {horizon:g}", risk, seen_event),
         }
         fits = {label: self.call.fitted(own, trimming) for label, own in designs.items()}
         return SurvivalResults(self.name, fits, follow_up, hazards, horizon, is_default=self.call.horizon is None)
@@ -140,7 +142,8 @@ def read_outcome(term: Term, table: Table, cause: object, keeps_rows: bool) -> t
     """On all the rows of the table, with NaN where it is missing; and notes."""
     if is_survival(term):
         follow_up = read_follow_up(read_survival(term, table.names), table, cause)
-        if not keeps_rows or not (gaps := np.isnan(follow_up.time)).any():
+        gaps = np.isnan(follow_up.time)
+        if not keeps_rows or not gaps.any():
             return follow_up, []
         time, status = np.where(gaps, 0.0, follow_up.time), np.where(gaps, CENSORED, follow_up.status)
         note = f"The time or the event is missing in {counted(int(gaps.sum()), 'row')}, taken as censored at 0."

@@ -86,15 +86,24 @@ def fit(
         "cluster": cluster,
         "strata": strata,
         "weights": weights,
+        "keep": keep,
+        "absorb": absorb,
+        "treated": treated,
+        "trim": trim,
+        "missing": missing,
+        "horizon": horizon,
+        "cause": cause,
+        "propensity": propensity,
+        "published": published,
+        "seed": seed,
+        **options,
     }
-    arguments |= {"keep": keep, "absorb": absorb, "treated": treated, "trim": trim, "missing": missing}
-    arguments |= {"horizon": horizon, "cause": cause, "propensity": propensity, "published": published}
-    arguments |= {"seed": seed, **options}
     if is_partitioned(data):
         from causalhd.partitions.fitting import Partitions, collected_if_small  # which imports Dask
 
         with workers(n_jobs, progress):
-            if is_partitioned(data := collected_if_small(data)):
+            data = collected_if_small(data)
+            if is_partitioned(data):
                 return Partitions(data, n_jobs).fit(arguments)
     with workers(n_jobs, progress), ending_with_a_call(arguments, data):
         return fit_tables(Call.of(**arguments), tables_of(data))

@@ -77,8 +77,9 @@ class _Search:
         if fitting and design.x.size <= _QUICK:
             fit_tables(call, tables)
         else:
-            for k, own in enumerate(Analysis.of(for_outcome(call, outcome), tables[0]) for outcome in outcomes):
-                own.check(own.design() if k else design)
+            for outcome in outcomes:
+                analysis = Analysis.of(for_outcome(call, outcome), tables[0])
+                analysis.check(design if outcome is outcomes[0] else analysis.design())
         return f"{self._differences(arguments, wanted, estimand)} Try: {written_call(arguments)}"
 
     def _wanted(self, design: Design) -> str | None:

@@ -40,10 +40,10 @@ def fit_outcomes(call: Call, table: Table) -> Results | SeveralOutcomes:
         return _fit_one(call, table)
     results, answers = {}, None
     for outcome in outcomes:
-        own, answers = for_outcome(call, outcome), Answers(answers)
+        answers = Answers(answers)  # what the last outcome's fit worked out may serve this one
         try:
             with reusing(answers):
-                results[outcome.name] = _fit_one(own, table)
+                results[outcome.name] = _fit_one(for_outcome(call, outcome), table)
         except CausalError as error:
             _restate(error, call.request.formula, outcome, outcomes)
             raise

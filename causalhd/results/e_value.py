@@ -16,7 +16,7 @@ from causalhd.results.effects import Effects
 from causalhd.results.fitted import Fitted
 from causalhd.results.ratios import ratio_labels, ratios
 from causalhd.results.report import Shown, summarise
-from causalhd.results.suggestions import other_methods, refitting
+from causalhd.results.suggestions import doubly_robust_methods, refitting
 
 if TYPE_CHECKING:
     from causalhd.results.summary import Summary
@@ -114,7 +114,7 @@ def _risk_ratios(result: Fitted, low: float, span: float) -> Effects:
     if means is None:
         raise CausalError(
             f"The E-value of an event needs each arm's risk, which this {result.method} fit does not estimate."
-            + refitting(result, ".e_value()", *other_methods(result, "lasso_aipw", "farrell"))
+            + refitting(result, ".e_value()", *doubly_robust_methods(result))
         )
     scaled = means.combined(np.eye(len(means.params)) / span, design.treatment.levels)
     risks = Effects(replace(scaled, params=scaled.params - low / span), result.sampling, "")

@@ -38,14 +38,13 @@ class Fitted(Effects):
         notes = [self._what_was_estimated(), *estimate.notes, *design.notes, *run.notes]
         if self.target == "sample":
             notes.insert(1, IN_SAMPLE)
-        if estimate.influence is None and estimate.covariance is None:
+        has_errors = estimate.influence is not None or estimate.covariance is not None
+        if not has_errors:
             notes.insert(1, "This estimator has no valid standard error or interval.")
         super().__init__(labelled, sampling, run.title, notes, run.seed)
         if not np.isfinite(estimate.params).all() or len(self._labels) != len(estimate.params):
             raise CausalError(f"{run.method} found no finite estimate for each effect. Try another method.")
-        if (estimate.influence is not None or estimate.covariance is not None) and not (
-            np.isfinite(self._errors).all() and (self._errors > 0).all()
-        ):
+        if has_errors and not (np.isfinite(self._errors).all() and (self._errors > 0).all()):
             raise CausalError(
                 f"The standard error is zero or undefined: nothing in {design.outcome!r} is left unexplained. "
                 "Remove controls that the outcome is computed from."
@@ -73,7 +72,10 @@ class Fitted(Effects):
             what = what.replace("the whole population", "the population that trimming leaves")
         if self.estimand == "coefficient" and design.instrument:
             what = "taken to be constant; if it varies, this is an average over the rows that the instrument moves"
-        effect = f"The effect{unit} of {design.treatment.name} on {design.outcome} is {what}."
+        return self._effect_is(what, unit)
+
+    def _effect_is(self, what: str, unit: str = "") -> str:
+        effect = f"The effect{unit} of {self.design.treatment.name} on {self.design.outcome} is {what}."
         return f"{effect} It assumes that {self._assumption()}."
 
     def _assumption(self) -> str:

@@ -25,10 +25,9 @@ from causalhd.results.fitted import IN_SAMPLE, Fitted
 from causalhd.results.ratios import Ratios, have_ratios, ratio_estimate
 from causalhd.results.suggestions import refitting
 from causalhd.results.unabsorbed import before_absorbing
-from causalhd.results.variables import variable
+from causalhd.results.variables import MOST_VALUES, variable
 from causalhd.scores.propensity import Arms
 
-MOST_VALUES = 12  # a number with more values is cut into quartiles
 _ROUNDING = 1e-7  # of its standard deviation: what absorbing leaves of a treatment that is fixed in a group
 
 
@@ -222,8 +221,10 @@ def _between(result: Fitted, estimate: Estimate, rows: Array) -> Array:
     """The part of a group's score that the sample's error leaves out, about the group's own mean."""
     assert estimate.between is not None
     counts, between = result._weights * rows, estimate.between * rows[:, None]
-    if result.design.assignment.levels and (arms := Arms.of(result.design, result.estimand)).target is not None:
-        counts = counts * (arms.arm == arms.target)
+    if result.design.assignment.levels:
+        arms = Arms.of(result.design, result.estimand)
+        if arms.target is not None:
+            counts = counts * (arms.arm == arms.target)
     return between - np.outer(counts / (counts.sum() or 1), between.sum(axis=0))
 
 
@@ -231,12 +232,14 @@ def _table(kind: type[GroupEffects], result: Fitted, split: _Split, what: str, e
     design, labels, estimated, codes = result.design, split.labels, split.estimated, split.groups.codes
     if not estimated:
         raise CausalError(f"No group can have an estimate. {' '.join(split.reasons[:2])}")
+    df = None
+    if design.clusters is not None:
+        fewest_clusters = min(len(np.unique(design.clusters[codes == k])) for k in estimated)
+        df = min(result.df_resid, fewest_clusters - 1)
     joined = replace(
         stacked(split.estimates),
         labels=labels if len(effects) == 1 else [f"{effect}, {label}" for label in labels for effect in effects],
-        df=None
-        if design.clusters is None
-        else min(result.df_resid, *(len(np.unique(design.clusters[codes == k])) - 1 for k in estimated)),
+        df=df,
     )
     table = kind(joined, result.sampling, f"{what} of {design.treatment.name} by group", split.reasons, result.seed)
     if joined.between is not None:

@@ -13,7 +13,8 @@ from causalhd.learners.folds import draw_folds
 from causalhd.learners.samples import whole_sample
 from causalhd.parallel import generator, workers
 from causalhd.results.fitted import Fitted
-from causalhd.results.groups import MOST_VALUES, GroupEffects, effects_in
+from causalhd.results.groups import GroupEffects, effects_in
+from causalhd.results.variables import MOST_VALUES
 from causalhd.solvers.sample import Sample
 
 _FOLDS = 5  # so that most rows are both learnt from and judged, at five times the cost of one model

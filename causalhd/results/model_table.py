@@ -13,8 +13,8 @@ from causalhd.results.numbers import number
 from causalhd.results.results import Results
 from causalhd.results.table_formats import Cell, ModelTable
 
-USUAL_STARS = (0.1, 0.05, 0.01)
-_SIGNED = ("R-squared", "Mean of outcome")
+USUAL_STARS = (0.1, 0.05, 0.01)  # as in economics journals
+_SIGNED = ("R-squared", "Mean of outcome")  # rows that may be negative, so they are set as numbers
 
 
 def model_table(

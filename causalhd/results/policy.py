@@ -185,7 +185,8 @@ def _searchable(
     if cuts is not None:
         require_count("cuts", cuts)
     distinct = np.array([own.codes(rows).max() + 1 for own in features])
-    for most in (rows, *_COARSER[: 1 if depth < 3 else None]) if cuts is None else (cuts + 1,):
+    coarser = _COARSER if depth == _DEEPEST else _COARSER[:1]  # a shallower search can afford the finest
+    for most in (rows, *coarser) if cuts is None else (cuts + 1,):
         sizes = np.minimum(distinct, most)
         sweep = np.minimum(rows * np.log2(sizes + 1), rows + np.outer(sizes, sizes)).sum() * comb(arms, 2)
         steps = [rows * len(sizes), sweep, sweep * (sizes - 1).sum()][depth - 1]

@@ -53,7 +53,8 @@ class PooledResults(Effects):
 
     def __init__(self, fits: Sequence[Any], incomplete: Mapping[str, Column], how: str) -> None:
         """`incomplete` holds the columns that had gaps, as they were, and `how` says how those were filled."""
-        self.imputations, self._incomplete, self._how, first = list(fits), dict(incomplete), how, fits[0]
+        self.imputations, self._incomplete, self._how = list(fits), dict(incomplete), how
+        first = fits[0]
         self.method, self.estimand, self.nobs = first.method, first.estimand, min(fit.nobs for fit in fits)
         if any(fit.weak_notes() for fit in fits):
             raise CausalError(
@@ -199,7 +200,8 @@ def pooled(tables: Sequence[E]) -> E:
     note = f"{len(tables)} imputations are pooled by Rubin's rules."
     table = kind(_pooled_estimate(tables)[0], first.sampling, first.title, [*notes, note], first.seed)
     if isinstance(first, SurvivalCurves):
-        vars(table).update(vars(first) | vars(table))
+        for name in ("times", "kind", "time_name", "exits", "is_exact"):
+            setattr(table, name, getattr(first, name))
     return table
 
 
@@ -221,9 +223,8 @@ def _pooled_estimate(tables: Sequence[Effects]) -> tuple[Estimate, Array]:
     if logged:
         mean, covariance = np.exp(mean), covariance * np.outer(np.exp(mean), np.exp(mean))
     tilt = np.mean([table._tilt for table in tables], axis=0)
-    return Estimate(
-        mean, labels=labels, covariance=covariance, df=np.where(df > _MOST_DF, np.inf, df), tilt=tilt
-    ), share
+    df = np.where(df > _MOST_DF, np.inf, df)
+    return Estimate(mean, labels=labels, covariance=covariance, df=df, tilt=tilt), share
 
 
 def _pooled_notes(tables: Sequence[Effects]) -> list[str]:
@@ -258,7 +259,9 @@ def _mean(parts: list[Any]) -> Any:
 
 def imputed_columns(fits: Sequence[Any], column: Callable[[int, str], Column]) -> dict[str, Column]:
     """The controls that differ between a user's own imputations, with gaps where they do."""
-    first = next(iter(getattr(fits[0], "results", {"": fits[0]}).values()))
+    first = fits[0]
+    if isinstance(first, SeveralOutcomes):  # they share their controls
+        first = next(iter(first.results.values()))
     found = {}
     columns = {*first.design.names, *first.design.variables}
     for name in filter(columns.__contains__, variables_of(first.design.controls.encoder.terms)):

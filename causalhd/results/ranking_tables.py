@@ -55,7 +55,8 @@ class Rate(Effects):
         shares = [float(str(label).rpartition(", ")[2]) for label in curve.params.index]
         estimate = curve.estimate.combined(np.diag(shares), list(curve.params.index))
         axes = (_SHARE_TREATED, "Gain per row over treating at random")
-        if len(self.params) > 2 * len(shares) // len(set(shares)):
+        contrasts = len(shares) // len(set(shares))
+        if len(self.params) > 2 * contrasts:  # one ranking has two areas for each contrast
             axes = (_SHARE_TREATED, "Gain per row of the first ranking over the second")
         return Curve(estimate, curve.sampling, "Qini curve", curve.notes, self.seed, axes)
 

@@ -62,7 +62,7 @@ def ratios(means: Effects, kind: str, labels: list[str], binary_outcome: bool, s
     elif not have_ratios(mean, kind):
         raise CausalError(f"The arms' means ({listing(mean.round(4))}) have no {kind} ratio. {instead}")
     estimate = ratio_estimate(replace(means.estimate, params=mean), kind, labels)
-    title = "Odds ratio" if kind == "odds" else "Risk ratio" if binary_outcome else "Ratio of means"
+    title = f"{kind.title()} ratio" if binary_outcome else "Ratio of means"
     if not is_rare:
         notes = ["Tests are against a ratio of 1, on the log scale.", *means.notes]
         return Ratios(estimate, means.sampling, title, notes, means.seed)

@@ -25,7 +25,7 @@ from causalhd.results.randomization import RandomizationTest, randomization_test
 from causalhd.results.ranking_tables import Rate
 from causalhd.results.ratios import ratio_labels, ratios
 from causalhd.results.sensitivity import Sensitivity, has_sensitivity, sensitivity
-from causalhd.results.suggestions import other_methods, refitting, written_verb
+from causalhd.results.suggestions import doubly_robust_methods, refitting, written_verb
 from causalhd.results.table_one import TableOne, table_one
 from causalhd.results.variation import (
     DECILES,
@@ -73,13 +73,13 @@ class Results(Fitted):
     def _weighting(self, verb: str) -> str:
         if not self.design.assignment.levels:
             return " Weights need a treatment with arms, and no absorbed effects."
-        return refitting(self, verb, *other_methods(self, "lasso_aipw", "farrell"))
+        return refitting(self, verb, *doubly_robust_methods(self))
 
     def arm_means(self) -> Effects:
         """The mean outcome that the target population would have in each arm."""
         means, part = self.estimate.arm_means, self.design.treatment
         if means is None:
-            changes = [] if self.design.instrument else other_methods(self, "lasso_aipw", "farrell")
+            changes = [] if self.design.instrument else doubly_robust_methods(self)
             raise CausalError(
                 f"This {self.method} fit estimates no arm's mean.{refitting(self, '.arm_means()', *changes)}"
             )

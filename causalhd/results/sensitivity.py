@@ -123,7 +123,7 @@ def has_sensitivity(result: Fitted) -> bool:
 def sensitivity(
     result: Fitted, cf_y: float, cf_d: float, rho: float, level: float, null: float, terms: Sequence[str] | None
 ) -> Sensitivity:
-    for name, value, low, high in (
+    for name, value, low, high in (  # the limits are strict, so one that is allowed is moved out by a hair
         ("cf_y", cf_y, -1e-300, 1),
         ("cf_d", cf_d, -1e-300, 1),
         ("rho", rho, -1 - 1e-12, 1 + 1e-12),
@@ -142,13 +142,25 @@ def sensitivity(
     estimate, sampling = result.unit_scores()
     assert estimate.riesz is not None
     scale = Scale.of(estimate.riesz, sampling.weights)
-    bounds, critical = Bounds.of(estimate, scale, sampling), critical_value(2 * (1 - level), result.df_resid)
-    (lower, lower_error), (upper, upper_error) = (bounds.at(side * strength(cf_y, cf_d, rho)) for side in (-1, 1))
+    bounds = Bounds.of(estimate, scale, sampling)
+    critical = critical_value(2 * (1 - level), result.df_resid)  # one-sided
+    effect, error = bounds.at(0)
+    lower, lower_error = bounds.at(-strength(cf_y, cf_d, rho))
+    upper, upper_error = bounds.at(strength(cf_y, cf_d, rho))
     return Sensitivity(
         str(result.params.index[0]),
         result.design.outcome,
-        *(cf_y, cf_d, rho, level, null),
-        *(*bounds.at(0), lower, upper, lower_error, upper_error),
+        cf_y=cf_y,
+        cf_d=cf_d,
+        rho=rho,
+        level=level,
+        null=null,
+        estimate=effect,
+        std_error=error,
+        lower=lower,
+        upper=upper,
+        lower_std_error=lower_error,
+        upper_std_error=upper_error,
         ci_lower=lower - critical * lower_error,
         ci_upper=upper + critical * upper_error,
         robustness_value=equal_shares(abs(bounds.estimate - null) / scale.size, rho),

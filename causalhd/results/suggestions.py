@@ -39,6 +39,11 @@ def other_methods(result: Fitted, *names: str) -> list[dict[str, Any]]:
     return [{"method": name, "estimand": estimand} for estimand in (result.estimand, None) for name in names]
 
 
+def doubly_robust_methods(result: Fitted) -> list[dict[str, Any]]:
+    """Changes to the methods that have both weights and arms' means: for two arms, and for more."""
+    return other_methods(result, "lasso_aipw", "farrell")
+
+
 def written_call(arguments: dict[str, Any], function: str = "fit") -> str:
     shown = [repr(arguments.pop("formula")), "data", *_written_arguments(arguments, _DEFAULTS)]
     return f"chd.{function}({', '.join(shown)})"

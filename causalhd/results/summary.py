@@ -11,7 +11,7 @@ from statsmodels.iolib.table import SimpleTable
 from causalhd.results.block import Block
 from causalhd.results.escaping import as_csv, latex, one_line
 
-WIDTH = 80
+WIDTH = 80  # characters: a terminal's
 
 
 class Summary(summary.Summary):

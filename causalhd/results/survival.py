@@ -22,7 +22,7 @@ from causalhd.results.groups import GroupEffects
 from causalhd.results.outcomes import SeveralOutcomes, joined, merged_notes
 from causalhd.results.ratios import Ratios, ratio_labels
 from causalhd.results.results import Results
-from causalhd.results.suggestions import other_methods, refitting
+from causalhd.results.suggestions import doubly_robust_methods, refitting
 from causalhd.results.survival_curves import SurvivalCurves, survival_curves
 
 _RARELY_FOLLOWED = 0.05  # a chance of being followed to the horizon under which the data say little of a row
@@ -143,7 +143,7 @@ class SurvivalResults(SeveralOutcomes):
         fit, design = self["rmst"], self["rmst"].design
         weights = fit.estimate.weights
         if weights is None or weights.min() < 0 or design.instrument or not design.treatment.levels:
-            changes = [] if design.instrument else other_methods(fit, "lasso_aipw", "farrell")
+            changes = [] if design.instrument else doubly_robust_methods(fit)
             raise CausalError(
                 f"A hazard ratio needs positive weights on the arms of the treatment, and this {self.method} fit has "
                 "none." + refitting(fit, ".ratio('hazard')", *changes)

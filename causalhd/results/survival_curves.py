@@ -19,7 +19,7 @@ from causalhd.inference.across_fits import covariance_across
 from causalhd.results.block import Block
 from causalhd.results.effects import Effects
 from causalhd.results.results import Results
-from causalhd.results.suggestions import other_methods, refitting
+from causalhd.results.suggestions import doubly_robust_methods, refitting
 from causalhd.reuse import Answers, reusing
 
 _TIMES = 20  # each is a fit; between two of them a curve falls by a twentieth of its whole fall
@@ -88,7 +88,7 @@ def survival_curves(
 ) -> SurvivalCurves:
     """`fit` is that of the risk at the horizon."""
     if fit.estimate.arm_means is None or fit.estimate.arm_means.influence is None:
-        changes = [] if fit.design.instrument else other_methods(fit, "lasso_aipw", "farrell")
+        changes = [] if fit.design.instrument else doubly_robust_methods(fit)
         raise CausalError(
             f"This {fit.method} fit estimates no arm's mean with a score, so it has no curves."
             + refitting(fit, ".survival_curves()", *changes)
@@ -97,18 +97,23 @@ def survival_curves(
     at = _default_times(events, horizon) if times is None else _checked_times(times, horizon)
     # Arms x times. Before an arm's first event its risk is 0, and the data show no error.
     begun = np.array([own.searchsorted(at, "right") > 0 for own in events])
-    risks, df, scores, covariances = np.zeros(begun.shape), np.full(begun.shape, np.inf), [], []
+    risks, df = np.zeros(begun.shape), np.full(begun.shape, np.inf)
+    scores, covariances = [], []
     answers, rows = None, np.arange(fit.nobs)
     for j, y in enumerate(transformed(hazards, at)[0]):
-        if not (arms := begun[:, j]).any():
+        arms = begun[:, j]
+        if not arms.any():
             continue
-        with reusing(answers := Answers(answers)):
+        answers = Answers(answers)  # what the last time's fit worked out may serve this one
+        with reusing(answers):
             design = replace(fit.design, outcome=f"risk by {at[j]:g}", y=y)
             means = (fit if at[j] == horizon else cast(Results, fit.refit(design))).arm_means()
         risks[arms, j], df[arms, j] = means.estimate.params[arms], means._df[arms]
         scores.append((rows, means.estimate.inflated[:, arms]))
         covariances.append(means._covariance[np.ix_(arms, arms)])
-    covariance, by_time = np.zeros((begun.size,) * 2), np.arange(begun.size).reshape(begun.shape).T[begun.T]
+    # The table runs by arm and then time, and the fits by time and then arm.
+    by_time = np.arange(begun.size).reshape(begun.shape).T[begun.T]
+    covariance = np.zeros((begun.size, begun.size))
     covariance[np.ix_(by_time, by_time)] = covariance_across(scores, covariances, fit.sampling)
 
     # A running minimum from the horizon keeps the fit's own estimate there, and adds nothing to the largest error.

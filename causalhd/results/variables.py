@@ -11,6 +11,8 @@ from causalhd.formula.factors import Column
 from causalhd.formula.terms import term_name, variables_of
 from causalhd.learners.focus import focus_of
 
+MOST_VALUES = 12  # as many as months; a number with more values makes groups by its quartiles
+
 
 def variable(design: Design, name: str) -> Column:
     """A control variable of the formula, or a column of a matrix, in its own units."""

@@ -22,6 +22,7 @@ from causalhd.results.comparison import Comparison
 from causalhd.results.outcomes import SeveralOutcomes
 from causalhd.results.pooled import PooledResults
 from causalhd.studies.designs import Designs, run_on
+from causalhd.studies.labels import Methods, labelled
 
 # One or two of each family: the others are close relatives of these, or slow on large data.
 _USUAL = (
@@ -49,7 +50,7 @@ _USUAL = (
 def compare(
     formula: str | Sequence[AnyResults] | Mapping[str, AnyResults],
     data: Any = None,
-    methods: Sequence[str] | Mapping[str, Mapping[str, Any]] | None = None,
+    methods: Methods | None = None,
     *,
     n_jobs: int | None = None,
     progress: bool | None = None,
@@ -73,7 +74,8 @@ def compare(
     if is_partitioned(data):
         from causalhd.partitions.fitting import Partitions, collected_if_small  # which imports Dask
 
-        if is_partitioned(data := collected_if_small(data)):
+        data = collected_if_small(data)
+        if is_partitioned(data):
             with workers(n_jobs, progress):
                 return _of_partitions(Partitions(data, n_jobs).fit, formula, methods, shared)
     table = tables_of(data)[0]
@@ -94,13 +96,13 @@ def compare(
 def _of_methods(
     formula: str,
     data: Any,
-    methods: Sequence[str] | Mapping[str, Mapping[str, Any]] | None,
+    methods: Methods | None,
     n_jobs: int | None,
     progress: bool | None,
     shared: Mapping[str, Any],
 ) -> Comparison:
     load_methods()
-    given = _labelled(_candidates(shared) if methods is None else methods)
+    given = labelled(_candidates(shared) if methods is None else methods, "compare")
     chosen = [find_method(arguments.get("method", label)) for label, arguments in given.items()]
     options = Call.options_among(shared)
     for name, value in options.items():
@@ -109,7 +111,8 @@ def _of_methods(
             check_options(owner, {name: value})
 
     with workers(n_jobs, progress):
-        designs, tasks, refusals, asked = Designs(data), {}, {}, {}
+        designs = Designs(data)
+        tasks, refusals, asked = {}, {}, {}  # each by label
         for (label, arguments), method in zip(given.items(), chosen):
             own = {k: v for k, v in shared.items() if k not in options or k in method.options}
             asked[label] = {"formula": formula, "method": label, **own, **arguments}
@@ -136,20 +139,14 @@ def _of_methods(
         return Comparison(results, dict(reasons))
 
 
-def _labelled(methods: Sequence[str] | Mapping[str, Mapping[str, Any]]) -> Mapping[str, Mapping[str, Any]]:
-    names = [methods] if isinstance(methods, str) else methods
-    if not len(names):
-        raise CausalError("There is no method to compare. Name some, or leave methods= out.")
-    return names if isinstance(names, Mapping) else {name: {} for name in names}
-
-
 def _of_partitions(
     fit: Callable[[Mapping[str, Any]], Any],
     formula: str,
-    methods: Sequence[str] | Mapping[str, Mapping[str, Any]] | None,
+    methods: Methods | None,
     shared: Mapping[str, Any],
 ) -> Comparison:
-    given, results, refusals = _labelled(PARTITIONED if methods is None else methods), {}, {}
+    given = labelled(PARTITIONED if methods is None else methods, "compare")
+    results, refusals = {}, {}
     chosen = [find_method(arguments.get("method", label)) for label, arguments in given.items()]
     # An option that no method has goes to them all, to be refused.
     owned = Call.options_among(shared).keys() & {name for method in chosen for name in method.options}
@@ -181,9 +178,9 @@ def _run(task: tuple[Call, int], designs: list[Design], tables: list[Table]) -> 
 
 
 def _of_results(results: Any) -> Comparison:
-    listed = list(
-        results.values() if isinstance(results, Mapping) else results if isinstance(results, Sequence) else []
-    )
+    listed = list(results) if isinstance(results, Sequence) else []
+    if isinstance(results, Mapping):
+        listed = list(results.values())
     if not listed or not all(isinstance(result, AnyResults) for result in listed):
         raise CausalError("compare() takes a formula and data, or a list or dict of results from fit().")
     counts = Counter(result.method for result in listed)

@@ -1,6 +1,6 @@
 """Methods run on many samples whose true effect is known, and how they did."""
 
-from collections.abc import Callable, Mapping, Sequence
+from collections.abc import Callable, Mapping
 from dataclasses import dataclass
 from typing import Any, TypeAlias
 
@@ -14,8 +14,8 @@ from causalhd.errors import CausalError, require_count
 from causalhd.parallel import generator, parallel_map
 from causalhd.registry import check_options
 from causalhd.studies.designs import Designs, run_on
+from causalhd.studies.labels import Methods, labelled
 
-Methods: TypeAlias = str | Sequence[str] | Mapping[str, Mapping[str, Any]]
 Calls: TypeAlias = dict[str, dict[str, Any]]  # label -> arguments of `fit`
 
 
@@ -30,10 +30,7 @@ class Draw:
 
 
 def labelled_calls(methods: Methods, shared: Mapping[str, Any]) -> Calls:
-    names = [methods] if isinstance(methods, str) else methods
-    given = names if isinstance(names, Mapping) else {name: {} for name in names}
-    if not given:
-        raise CausalError("There is no method to judge. Name some, as in ['auto', 'lasso_aipw'].")
+    given = labelled(methods, "judge")
     calls = {label: {"method": label, **shared, **arguments} for label, arguments in given.items()}
     for call in calls.values():  # a mistyped name is an error now, not a refusal in every sample
         check_options(find_method(call["method"]), Call.options_among(call))

@@ -8,7 +8,8 @@ import pandas as pd
 
 from causalhd.datasets.simulation import find_design
 from causalhd.parallel import workers
-from causalhd.studies.judging import Draw, Methods, judge, labelled_calls
+from causalhd.studies.judging import Draw, judge, labelled_calls
+from causalhd.studies.labels import Methods
 
 
 def monte_carlo(

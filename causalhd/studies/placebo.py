@@ -21,7 +21,8 @@ from causalhd.learners.folds import draw_folds
 from causalhd.learners.lasso import cv_lasso
 from causalhd.parallel import generator, workers
 from causalhd.solvers.sample import Sample
-from causalhd.studies.judging import Draw, Methods, judge, labelled_calls
+from causalhd.studies.judging import Draw, judge, labelled_calls
+from causalhd.studies.labels import Methods
 
 _MOST_EXTREME = 2.5  # standard deviations of the index, so that every row could be in any arm
 
@@ -107,7 +108,8 @@ class _Placebo:
         unit = clusters if clusters is not None and is_nested(clusters, real) else np.arange(design.n)
         first_row = np.unique(unit, return_index=True)[1]
         part = design.assignment
-        assigned = part.arm if part.levels else real[:, -1] if design.absorbed.rank else part.columns[:, 0]
+        dose = real[:, -1] if design.absorbed.rank else part.columns[:, 0]
+        assigned = part.arm if part.levels else dose
         index = _standardised(np.bincount(unit, _confounding_index(design, assigned * 1.0)) / np.bincount(unit))
         return cls(
             call.request.formula,

@@ -21,7 +21,7 @@ from causalhd.scores.top_up import top_up
 from causalhd.solvers.losses import expit
 from causalhd.solvers.projection import Projection
 
-MOST_GROWTH = 1.05  # of the weights' length in the top-up
+MOST_GROWTH = 1.05  # of the weights' length in the top-up, to which the standard error is about proportional
 
 
 @dataclass(frozen=True)
@@ -68,7 +68,9 @@ def _topped_up(whole: Design, terms: Terms, arms: Arms, projection: Projection, 
     columns, common = terms.models.columns, weights.mean(axis=1, keepdims=True)
     pool = [*raw(range(columns.p)), *terms.near_misses()]
     sample, applies = TermSample(columns, pool), terms.models.applies(pool)
-    own = (weights - common)[:, : 1 if arms.count == 2 else None]  # of two, one mirrors the other
+    own = weights - common
+    if arms.count == 2:  # one mirrors the other
+        own = own[:, :1]
     wanted = columns.totals(columns.without_arms(pool), arms.target_shares) * (applies - applies.mean(axis=0))
     imbalance = (columns.totals(pool, own) - wanted[: own.shape[1]]) * sample.unit
     moved = [_shortened(w, top_up(sample, [projection], w, gap)) for w, gap in zip(own.T, imbalance)]
@@ -83,12 +85,15 @@ def _probabilities(terms: Terms) -> Array:
         return propensities(design)
     chances = [expit(search.index(terms.shared)) for search in terms.models.assignments]
     if len(chances) == 1:
-        return np.column_stack([1 - chances[0], chances[0]][:: 1 if indicated[0] else -1])
+        chance = chances[0]  # of the one arm that has an indicator
+        return np.column_stack([1 - chance, chance] if indicated[0] == 1 else [chance, 1 - chance])
     return (np.column_stack(chances) / np.sum(chances, axis=0)[:, None])[:, np.argsort(indicated)]
 
 
 def _shortened(before: Array, after: Array) -> Array:
     """As far from `before` towards `after` as `MOST_GROWTH` allows."""
     step = after - before
-    a, b, room = step @ step, step @ before, (MOST_GROWTH**2 - 1) * (before @ before)
-    return before + step * min(1, (np.sqrt(b * b + a * room) - b) / a) if a > 0 else before
+    # Going a share t of the way adds a t^2 + 2 b t to the squared length.
+    a, b = step @ step, step @ before
+    allowed = (MOST_GROWTH**2 - 1) * (before @ before)
+    return before + step * min(1, (np.sqrt(b * b + a * allowed) - b) / a) if a > 0 else before

@@ -109,7 +109,8 @@ class EffectModel:
 
     def _means(self, columns: Columns) -> tuple[Array, Array]:
         """In each arm, and their derivatives in the model's index."""
-        design, (terms, centres, level, coef, _) = self.models.design, self.average
+        design = self.models.design
+        terms, centres, level, coef, _ = self.average
         by_arm = (self.models.applies(terms) * coef).T
         index = level - centres @ coef + columns.combine(columns.without_arms(terms), by_arm)
         if not design.binary_outcome:

@@ -30,7 +30,7 @@ from causalhd.scores.reporting import with_selection
 # Of the step from the strong terms to all. With none, smooth designs kept a bias of up to one standard error; half
 # overshot on the others, and added noise where overlap is poor.
 FURTHER = 1 / 3
-_LOOKED = 100  # see `_terms`
+_LOOKED = 100  # times root n: the rows in which a term that matters shows, as `_terms` explains
 
 
 @register(
@@ -55,9 +55,9 @@ def auto(design: Design, *, estimand: str, clip: float | None = None) -> Estimat
     refuse_negative_weights(design)
     load_methods()  # a worker that was sent this function has loaded no other method
     name = linear_method(design, by_arm)
-    options: dict[str, Any] = {"small_sample": design.sampling.small_sample, "winsorize": False} | (
-        {"clip": clip} if by_arm else {}
-    )
+    options: dict[str, Any] = {"small_sample": design.sampling.small_sample, "winsorize": False}
+    if by_arm:
+        options["clip"] = clip
     linear = run_method(REGISTRY[name], design, estimand, 0, options)
     if design.p == 0:
         return linear
@@ -148,7 +148,9 @@ def _extrapolated(estimate: Estimate, without_weak_terms: Estimate, sampling: Sa
     def further(own: Any, other: Any) -> Any:
         return None if own is None else own + FURTHER * (own - other)
 
-    means = estimate.arm_means and pruned.arm_means and _extrapolated(estimate.arm_means, pruned.arm_means, sampling)
+    means = None
+    if estimate.arm_means is not None and pruned.arm_means is not None:
+        means = _extrapolated(estimate.arm_means, pruned.arm_means, sampling)
     return replace(
         estimate,
         params=further(estimate.params, pruned.params),
@@ -163,7 +165,8 @@ def _extrapolated(estimate: Estimate, without_weak_terms: Estimate, sampling: Sa
 def _from_arm_means(design: Design, terms: Terms, estimand: str, clip: float | None) -> Estimate:
     arms = Arms.of(design, estimand)
     responses = [design.y, design.d] if design.instrument else [design.y]
-    plain, fit = arm_means(terms.pruned(), arms, responses, clip), arm_means(terms, arms, responses, clip, design)
+    plain = arm_means(terms.pruned(), arms, responses, clip)
+    fit = arm_means(terms, arms, responses, clip, design)
     effect, *first_stage = (
         _extrapolated(own, pruned, design.sampling) for own, pruned in zip(fit.effects, plain.effects)
     )

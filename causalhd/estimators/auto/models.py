@@ -52,7 +52,9 @@ class Models:
         if part.levels:
             # By size and then first row, so that no answer depends on the arms' labels.
             _, first, sizes = np.unique(part.arm, return_index=True, return_counts=True)
-            indicated = np.lexsort((first, sizes))[: 1 if len(sizes) == 2 else None].tolist()
+            indicated = np.lexsort((first, sizes)).tolist()
+            if len(indicated) == 2:  # one indicator tells them apart
+                indicated = indicated[:1]
             assigned = [(part.arm == k).astype(float) for k in indicated]
         elif design.instrument and len(assigned) > 1:
             # Terms that predict an instrument in directions which the first stage does not use would only weaken it.
@@ -70,7 +72,7 @@ class Models:
             columns = Columns(sample, list(indices.values()), assigned)
             columns.unsearched = np.flatnonzero(design.summaries)
         own, seeds = range(columns.first_arm, columns.count), seeds_of(columns, linear)
-        arm_seeds = [(factor,) for j in own for factor in _both_ways(columns, j) if by_arm]
+        arm_seeds = [(factor,) for j in own for factor in _both_ways(columns, j)] if by_arm else []
         # A bend in the propensity of one arm alone is fitted where that arm is rarest, and then extrapolated.
         common = [j for j, which in enumerate(indices, columns.p) if which > 0]
         kept = raw([*own, *linear])

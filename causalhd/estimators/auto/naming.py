@@ -56,10 +56,8 @@ def _factor(models: Models, factor: Factor) -> str:
     elif factor.kind == STEP and design.controls.two_valued[j]:
         return _two_valued(models, j, above)
     else:
-        centre, scale = (
-            design.controls.centre[j],
-            design.in_own_units(j).std() if design.absorbed.rank else design.controls.scale[j],
-        )
+        centre = design.controls.centre[j]
+        scale = design.in_own_units(j).std() if design.absorbed.rank else design.controls.scale[j]
         name, threshold = design.names[j], _number(centre + scale * knot, scale)
     if factor.kind in (STEP, HINGE):
         comparison = f"{name} is {'above' if above else 'below'} {threshold}"
@@ -87,7 +85,7 @@ def names(models: Models, terms: list[Term]) -> list[str]:
 def describe(terms: Terms) -> tuple[list[str], dict[str, list[str]]]:
     """Notes for the summary, and every term by the variable that it predicts."""
     models, design = terms.models, terms.models.design
-    modelled = [design.outcome] + [design.treatment.name] * (len(terms.responses) - 1)
+    modelled = [design.outcome] if len(terms.responses) == 1 else [design.outcome, design.treatment.name]
     several = design.instrument is not None and design.instrument.kind == "several"
     modelled += ["the instruments" if several else design.assignment.name] * len(terms.assignments)
     found: dict[str, list[str]] = {}

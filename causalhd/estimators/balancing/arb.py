@@ -120,7 +120,9 @@ def _weights(
     multipliers = np.ones(design.n)
     for k in arms.modelled:
         rows = int((arms.arm == k).sum())
-        highest = (rows ** (1 / 3) if cap else np.inf) if isinstance(cap, bool | np.bool_) else float(cap)
+        highest = float(cap)
+        if isinstance(cap, bool | np.bool_):
+            highest = rows ** (1 / 3) if cap else np.inf
         program = ArmProgram.of(design, arms, k, Variance(0, highest), solver, constraints)
         try:
             solution = program.solve(Penalty(np.zeros(design.p), squared_l1=(1 - zeta) / (rows * zeta)))

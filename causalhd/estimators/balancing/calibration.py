@@ -50,7 +50,8 @@ def calibration(
             sum to 1. `x` is a frame of its controls, as standardised differences from the target's means.
         solver: "dual" or "cvxpy"; by default the dual, unless there are `constraints`.
     """
-    arms, (measure, power) = Arms.of(design, estimand), _DISTANCES[distance]
+    arms = Arms.of(design, estimand)
+    measure, power = _DISTANCES[distance]
     notes, multipliers = check_room(design, arms), np.ones(design.n)
     usable = True if distance == "quadratic" else _like_the_target(design, arms)
     for k in arms.modelled:

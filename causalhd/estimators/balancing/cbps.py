@@ -69,7 +69,9 @@ def cbps(
         top_up: With `augment` and many controls, rebalance those that the regression leaves out (the default).
         solver: "cvxpy" solves the balance equations' primal program instead of its dual.
     """
-    arms, augment = Arms.of(design, estimand), moments == "over" if augment is None else augment
+    arms = Arms.of(design, estimand)
+    if augment is None:
+        augment = moments == "over"
     top_up = wants_top_up(top_up, augment, "augment=True")
     if moments == "over" and solver == "cvxpy":
         raise CausalError(
@@ -125,8 +127,8 @@ class _BothMoments:
     def at(self, index: Array) -> tuple[float, Array]:
         scores, curvatures = self._derivatives(index)
         moments = self.whiten @ (scores @ self._basis).ravel()
-        pull = (moments @ self.whiten).reshape(2, -1) @ self._basis.T
-        return float(moments @ moments / 2), (pull * curvatures).sum(axis=0)
+        by_curvature = (moments @ self.whiten).reshape(2, -1) @ self._basis.T
+        return float(moments @ moments / 2), (by_curvature * curvatures).sum(axis=0)
 
     def jacobian(self, index: Array, columns: Array) -> Array:
         return self.whiten @ np.vstack([self._basis.T @ (columns * c[:, None]) for c in self._derivatives(index)[1]])

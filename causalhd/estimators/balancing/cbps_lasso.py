@@ -66,10 +66,10 @@ def cbps_lasso(
             estimate has the lasso's bias and no interval.
         top_up: With `augment`, refit the outcome on selected controls and rebalance the others (the default).
     """
-    arms, tuning = Arms.of(design, estimand), Penalties(seed, folds, propensity_penalty, outcome_penalty)
+    arms, penalties = Arms.of(design, estimand), Penalties(seed, folds, propensity_penalty, outcome_penalty)
     top_up, loss = wants_top_up(top_up, augment, "augment=True"), cbps_loss(arms)
     has_lassos = refit or not top_up
-    tuning.refuse_idle_folds(propensity=False, outcome=has_lassos)
+    penalties.refuse_idle_folds(propensity=False, outcome=has_lassos)
     if outcome_penalty is not None and not has_lassos:
         raise CausalError(
             "With refit=False and the top-up, no outcome lasso is used. Leave outcome_penalty= out.",
@@ -79,7 +79,7 @@ def cbps_lasso(
     coef, objective = _penalised(design, loss, propensity_penalty)
     intercept, slopes, notes = coef[0], coef[1:], list[str]()
     selected = slopes.nonzero()[0]
-    lassos = {k: outcome_lasso(design, k, tuning) for k in arms.modelled} if has_lassos else {}
+    lassos = {k: outcome_lasso(design, k, penalties) for k in arms.modelled} if has_lassos else {}
     if refit:
         union = np.unique(np.concatenate([selected, *(lasso.selected for lasso in lassos.values())]))
         solution, notes = nearly_exact(design, loss, union, f"the arms of {design.treatment.name!r}", "dual")
@@ -131,7 +131,8 @@ def _noise_levels(design: Design, x: Array, loss: Balancing, intercept: float) -
     """A little over half of what the criterion's gradient reaches by chance, at the fit with no controls."""
     shares, sampling = design.weights / design.n, design.sampling
     _, score, curvature = loss.at(np.full(design.n, intercept))
-    gram, step, errors = x @ x.T if design.p > design.n else None, max(1, _BLOCK // design.n), []
+    gram = x @ x.T if design.p > design.n else None  # the cheaper way round on wide data
+    step, errors = max(1, _BLOCK // design.n), []
     for start in range(0, x.shape[1], step):
         bent = x[:, start : start + step] * (shares * curvature)[:, None]
         terms = score[:, None] * (x @ (x.T @ bent) if gram is None else gram @ bent)

@@ -52,14 +52,14 @@ def hdcbps(
         solver: "cvxpy" solves the recalibration's primal program instead of its dual.
     """
     arms, family = Arms.of(design, estimand), family_of(design, family)
-    tuning = Penalties(seed, folds, propensity_penalty, outcome_penalty)
-    tuning.refuse_idle_folds(propensity=not arms.known, outcome=True)
-    index, level = known_log_odds(design, tuning), None
+    penalties = Penalties(seed, folds, propensity_penalty, outcome_penalty)
+    penalties.refuse_idle_folds(propensity=not arms.known, outcome=True)
+    index, level = known_log_odds(design, penalties), None
     if index is None:
         model = Tuned(design, whole_sample(design), Logistic(design.d), design.d)
-        level = propensity_penalty or model.best_level(tuning)
+        level = propensity_penalty or model.best_level(penalties)
         index = model.fit(level).index
-    lassos = {k: outcome_lasso(design, k, tuning, family) for k in arms.modelled}
+    lassos = {k: outcome_lasso(design, k, penalties, family) for k in arms.modelled}
 
     sign = 1 - 2 * design.d
     odds, notes = np.exp(sign * index), []  # against each row's own arm

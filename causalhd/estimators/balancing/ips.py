@@ -66,10 +66,8 @@ def ips(
     notes = check_room(design, arms)
     if kernel == "indicator" and design.p > 5:
         notes.append("Beyond five controls few rows lie above any other, so the indicator kernel tells little.")
-    matched, projection = (
-        arms if match == "target" else replace(arms, target=None),
-        Projection(design.x, design.weights),
-    )
+    matched = arms if match == "target" else replace(arms, target=None)
+    projection = Projection(design.x, design.weights)
     criterion = _Discrepancy(matched, KERNELS[kernel](design.x, projection.shares))
     fit = GaussNewton(projection.basis, criterion, coordinates(projection, likelihood_index(design, matched)))
     minimise(fit, Penalty(np.zeros(projection.rank)), 1e-8)

@@ -22,6 +22,7 @@ from causalhd.solvers.penalty import Penalty
 from causalhd.solvers.quadratic import LeastSquares
 from causalhd.solvers.sample import Sample
 
+# Four levels to each halving of the penalty, down to a thousandth of the largest.
 _PATH = Path(size=41, ratio=2**-10, patience=3)
 
 
@@ -73,10 +74,10 @@ class Tuned:
         levels = lasso_penalty(sample, np.full(sample.p, level * self.l1_ratio), kept).levels
         return Penalty(levels, level * self.ridge * ~kept)
 
-    def best_level(self, tuning: Penalties) -> float:
+    def best_level(self, penalties: Penalties) -> float:
         """The level of least held-out loss."""
         sample, kept = self.sample, self.design.kept
-        folds = draw_folds(sample, tuning.folds or TUNING_FOLDS, generator(tuning.seed), self.classes)
+        folds = draw_folds(sample, penalties.folds or TUNING_FOLDS, generator(penalties.seed), self.classes)
         training = sample.training_samples(folds, covariances=isinstance(self.loss, Squared))
         with np.errstate(divide="ignore"):
             starts = [self.loss.start(part.shares) for part in training]
@@ -106,7 +107,7 @@ class Tuned:
 def outcome_lasso(
     design: Design,
     arm: int,
-    tuning: Penalties,
+    penalties: Penalties,
     family: Family = "gaussian",
     *,
     row_weights: Array | None = None,
@@ -125,7 +126,7 @@ def outcome_lasso(
         unit = float(sample.shares @ y)  # the solver's tolerance suits counts of order 1
         model = Tuned(design, sample, LOG_LINEAR[family](y / unit), y > 0)
     loss_unit = 1.0 if family == "gamma" else unit  # the gamma's loss has no units
-    level = model.best_level(tuning) if tuning.outcome_penalty is None else tuning.outcome_penalty / loss_unit
+    level = model.best_level(penalties) if penalties.outcome_penalty is None else penalties.outcome_penalty / loss_unit
     fit = model.fit(level)
     if family in LOG_LINEAR:
         fitted = bounded_mean(fit.index + np.log(unit), y)

@@ -15,10 +15,10 @@ def odds_weights(design: Design, arms: Arms, odds: Array) -> Array:
     return arms.normalised(design.weights * own)
 
 
-def known_log_odds(design: Design, tuning: Penalties) -> Array | None:
+def known_log_odds(design: Design, penalties: Penalties) -> Array | None:
     """Of treatment, if the propensity was given."""
     if design.propensity is None:
         return None
-    if tuning.propensity_penalty is not None:
+    if penalties.propensity_penalty is not None:
         raise CausalError("propensity= is known, so there is no propensity to penalise. Leave propensity_penalty= out.")
     return np.log(design.propensity / (1 - design.propensity))

@@ -28,6 +28,7 @@ from causalhd.solvers.sample import Sample
 
 Solver = Literal["dual", "cvxpy"]
 UserConstraints = Callable[[Any, pd.DataFrame], Any]
+# Standardised differences, tried in turn; each is about twice the last, so few solves find a feasible one.
 TOLERANCES = (0.02, 0.05, 0.1, 0.2, 0.4)
 APPROXIMATELY = "Use a method that balances approximately, or fewer controls."  # where exact balance fails
 _DIAGNOSED = 300_000  # cells of the linear program behind an error message
@@ -167,7 +168,9 @@ def infeasible(
     suspects = np.lexsort((-raw, -np.abs(raw if error.coef is None else error.coef)))
     suspects = suspects[: max(10, _DIAGNOSED // len(loss.rows))]
     least, blame = smallest_tolerance(sample, loss, suspects, extra)
-    within = "" if np.isinf(tolerance) else f" to within {tolerance:g} standard deviations" if tolerance else " exactly"
+    within = " exactly" if tolerance == 0 else ""
+    if 0 < tolerance < np.inf:
+        within = f" to within {tolerance:g} standard deviations"
     found = f"No weights balance {subject}{within}" + (" under constraints=" if extra else "")
     remedies: list[dict[str, object]] = [{"constraints": None}, {"tolerance": None}, {"propensity_penalty": None}]
     remedies.append({"method": "arb"})  # the nearest relative, and its program is always feasible

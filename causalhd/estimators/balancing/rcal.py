@@ -71,13 +71,13 @@ def rcal(
         solver: "cvxpy" solves the propensity's primal program, at the chosen penalty, instead of its dual.
     """
     arms, model = Arms.of(design, estimand), family_of(design, family)
-    tuning = Penalties(seed, folds, propensity_penalty, outcome_penalty)
-    tuning.refuse_idle_folds(propensity=not arms.known, outcome=not refit)
+    penalties = Penalties(seed, folds, propensity_penalty, outcome_penalty)
+    penalties.refuse_idle_folds(propensity=not arms.known, outcome=not refit)
     top_up = wants_top_up(top_up, refit and augment, "refit=True and augment=True")
-    odds, details = _odds(design, arms, tuning, solver)
+    odds, details = _odds(design, arms, penalties, solver)
     weights, lassos = odds_weights(design, arms, odds), {}
     if not refit or outcome_penalty is not None:
-        lassos = {k: outcome_lasso(design, k, tuning, model, row_weights=odds) for k in arms.modelled}
+        lassos = {k: outcome_lasso(design, k, penalties, model, row_weights=odds) for k in arms.modelled}
     if refit:
         own = [Choice(lasso.selected, lasso.selected) for lasso in lassos.values()]
         columns = Choice.joined([union_of_controls(design, PlugIn()), *own])
@@ -89,16 +89,16 @@ def rcal(
     return with_diagnostics(effect.described((), None, **details), design, arms)
 
 
-def _odds(design: Design, arms: Arms, tuning: Penalties, solver: Solver) -> tuple[Array, dict[str, object]]:
+def _odds(design: Design, arms: Arms, penalties: Penalties, solver: Solver) -> tuple[Array, dict[str, object]]:
     """Against each row's own arm, from a separate fit for each weighted arm; 1 in a target arm."""
-    if (known := known_log_odds(design, tuning)) is not None:
+    if (known := known_log_odds(design, penalties)) is not None:
         return np.where(arms.arm == arms.target, 1, np.exp((1 - 2 * design.d) * known)), {}
     sample, odds, levels, selected = whole_sample(design), np.ones(design.n), {}, {}
     for k in arms.modelled:
         loss = Calibrated(arms.arm != k)
         model = Tuned(design, sample, loss, design.d)
         try:
-            levels[k] = tuning.propensity_penalty or model.best_level(tuning)
+            levels[k] = penalties.propensity_penalty or model.best_level(penalties)
             solution = solve(sample, loss, model.penalty(sample, levels[k]), solver)
         except Unbounded as error:
             remedy = "Use a larger propensity_penalty=, fewer keep= terms, or another method."

@@ -39,10 +39,8 @@ def aipw(
         clip: The least probability that a weight divides by.
     """
     arms, family = Arms.of(design, estimand), family_of(design, family)
-    outcomes, logit = (
-        outcome_models(design, arms, np.arange(design.p), family=family),
-        fit_logit(design, arms, clip),
-    )
+    outcomes = outcome_models(design, arms, np.arange(design.p), family=family)
+    logit = fit_logit(design, arms, clip)
     weights = logit.weighting.weights
     nuisances = Nuisances(arms, outcomes, weights, logit.probability, clip)
     effect = nuisances.effects()

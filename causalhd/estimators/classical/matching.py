@@ -20,7 +20,7 @@ from causalhd.scores.sample_target import held_out_mean
 from causalhd.solvers.neighbours import Neighbours
 from causalhd.solvers.projection import Projection
 
-MANY_CONTINUOUS = 20
+MANY_CONTINUOUS = 20  # controls; with more, their signs alone make over a million cells, so no match is close
 
 
 class Pool:
@@ -109,7 +109,8 @@ def matching(
     require_count("variance_neighbors", variance_neighbors)
     require_between("tie_tolerance", tie_tolerance, -1e-300)
     arms, y = Arms.of(design, estimand), design.y
-    if max(neighbors, variance_neighbors + 1) > (smallest := np.bincount(arms.arm).min()):
+    smallest = np.bincount(arms.arm).min()
+    if max(neighbors, variance_neighbors + 1) > smallest:
         raise CausalError(f"The smaller arm has only {smallest} rows. Lower neighbors= or variance_neighbors=.")
     if (bias_correction or metric != "inverse variance") and design.p > design.n:  # before a huge factorisation
         require_room(design, design.p + 1, design.n, "the sample")
@@ -130,7 +131,7 @@ def matching(
             weights += uses
             final += uses if projection is None else projection.exact_weights(uses, (arms.arm != k) * 1.0)
         # The spread of the imputed outcomes already holds each row's own noise, and its squared shares.
-        counted = (own + squared) * population
+        counted = own + squared if population else np.zeros(design.n)
         if projection is not None and variance == "jackknife":
             residual = projection.residual(y)
             noise[k] = ((final * left_out(projection, residual)) ** 2 - counted * residual**2)[donors.rows].sum()
@@ -140,8 +141,9 @@ def matching(
             times = donors.totals((own + uses) ** 2 - counted)
             noise[k] = times @ donors.noise(y, times > 1e-12, variance_neighbors, tie_tolerance)
     means = potential[queried].mean(axis=0)
-    centred = (potential[queried] - means) * population
-    covariance = (centred.T @ centred + np.diag(noise)) / queried.sum() ** 2
+    centred = potential[queried] - means
+    spread = centred.T @ centred if population else 0  # the sample's own effect has no error from this
+    covariance = (spread + np.diag(noise)) / queried.sum() ** 2
     effect = replace(contrasts(Estimate(means, covariance=covariance)), weights=weights, final_weights=final)
     facts = {"Matches": f"{neighbors}, and ties", "Target": "population" if population else "sample"}
     return effect.described(_cautions(design, metric, bias_correction), facts)

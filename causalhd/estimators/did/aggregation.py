@@ -41,24 +41,24 @@ class GroupTime:
         """By first period, with sampling weights."""
         return np.bincount(self.cohort_of_unit + 1, self.sampling.weights, len(self.periods) + 1)[1:]
 
-    def averages(self, counts: Array) -> "Averages":
+    def averages(self, counts: Array) -> "CellMeans":
         """One for each row of `counts`, in which a cell has its count times its cohort's size."""
         counts = np.atleast_2d(counts)
         counts = counts / (counts @ self.cohort_sizes[self.cohort])[:, None]
         shares = counts * self.cohort_sizes[self.cohort]
         gaps = counts * (self.effects.params - (shares @ self.effects.params)[:, None])
-        return Averages(self, shares, gaps @ (self.cohort[:, None] == np.arange(len(self.periods) + 1)))
+        return CellMeans(self, shares, gaps @ (self.cohort[:, None] == np.arange(len(self.periods) + 1)))
 
-    def headline(self) -> "Averages":
+    def headline(self) -> "CellMeans":
         return self.averages(self.event_time >= 0)
 
-    def each(self, mask: Array) -> "Averages":
+    def each(self, mask: Array) -> "CellMeans":
         return self.averages(np.eye(len(mask))[mask])
 
-    def at_event_times(self, times: Array) -> "Averages":
+    def at_event_times(self, times: Array) -> "CellMeans":
         return self.averages(self.event_time == times[:, None])
 
-    def by_cohort(self) -> tuple[Array, "Averages", "Averages"]:
+    def by_cohort(self) -> tuple[Array, "CellMeans", "CellMeans"]:
         """The cohorts, their mean effects once treated, and the mean of those by size."""
         after = self.event_time >= 0
         cohorts = np.unique(self.cohort[after])
@@ -67,15 +67,15 @@ class GroupTime:
 
 
 @dataclass(frozen=True, eq=False)
-class Averages:
+class CellMeans:
     """Some weighted means of the cells."""
 
     cells: GroupTime
     shares: Array  # means x cells
     by_size: Array  # means x first periods: the derivative in each cohort's size, and a last 0 for no cohort
 
-    def plain_mean(self, mask: Array) -> "Averages":
-        return Averages(self.cells, *(own[mask].mean(axis=0, keepdims=True) for own in (self.shares, self.by_size)))
+    def plain_mean(self, mask: Array) -> "CellMeans":
+        return CellMeans(self.cells, *(own[mask].mean(axis=0, keepdims=True) for own in (self.shares, self.by_size)))
 
     def scores(self) -> Estimate:
         """The influence values count the error in the cohorts' sizes too, unless the target is the sample."""

@@ -9,7 +9,7 @@ from causalhd.errors import CausalError, counted, listing
 from causalhd.panel.panel import Panel
 from causalhd.panel.periods import long_steps
 
-SMALL_COHORT = 5
+SMALL_COHORT = 5  # units; the scatter of fewer gives their variance on three degrees of freedom at most
 
 
 @dataclass(frozen=True)

@@ -15,7 +15,7 @@ from causalhd.panel.panel import Panel
 
 
 @dataclass(frozen=True, eq=False)
-class Comparison:
+class CohortComparison:
     """A cohort beside its comparison units, for some responses that share a propensity."""
 
     name: str
@@ -26,6 +26,10 @@ class Comparison:
     weights: Array
     y: Array  # responses x rows
     terms: list[tuple[Cell, int, float]]  # a cell takes the effect on this response, with this sign
+
+    def controls(self, design: Design) -> Array:
+        """`design.x[rows]`, but column-major, as the solvers read it."""
+        return design.x.T.take(self.rows, axis=1).T
 
     @property
     def sizes(self) -> tuple[int, int]:
@@ -38,7 +42,7 @@ class Comparison:
 class Layout:
     """The comparisons, and the independent units that their errors are counted by."""
 
-    comparisons: list[Comparison]
+    comparisons: list[CohortComparison]
     cohort: Array  # of each unit
     sampling: Sampling
     wave: Array  # the period of a unit that is seen in only one; else 0
@@ -51,7 +55,7 @@ def of_panel(design: Design, panel: Panel, plan: CellPlan, clusters: Array | Non
     for contrast in plan.contrasts:
         units, cells = contrast.units, contrast.cells
         comparisons.append(
-            Comparison(
+            CohortComparison(
                 f"cohort {panel.period(cells[0].cohort)}",
                 panel.rows[min(cells[0].period, cells[0].base), units],
                 units,
@@ -94,7 +98,7 @@ def of_cross_sections(design: Design, panel: Panel, plan: CellPlan, pool_groups:
             rows = in_period[t][side[group[in_period[t]]] >= 0]
             name = f"cohort {panel.period(contrast.cells[0].cohort)}"
             treated, y = side[group[rows]] == 1, design.y[None, rows]
-            comparisons.append(Comparison(name, rows, rows, unit_of[rows], treated, weights[rows], y, own))
+            comparisons.append(CohortComparison(name, rows, rows, unit_of[rows], treated, weights[rows], y, own))
     first = used[np.unique(unit_of[used], return_index=True)[1]]
     by_row = pool_groups and design.clusters is None
     note = "Errors are by row, so they assume that no shock hits a whole group in one period."

@@ -11,24 +11,20 @@ from causalhd.design.bare_formula import without_controls
 from causalhd.errors import CausalError, require_between, require_count
 from causalhd.estimators.did.aggregation import GroupTime
 from causalhd.estimators.did.carriers import Carriers
-from causalhd.estimators.did.changes import Changes, CrossFitted, Estimator, by_size, calibrated, parametric, unadjusted
+from causalhd.estimators.did.cell_effects import cell_effects
+from causalhd.estimators.did.changes import CrossFitted, Estimator, by_size, calibrated, parametric, unadjusted
 from causalhd.estimators.did.cohorts import plan_cells, small_cohorts, treated_in
-from causalhd.estimators.did.comparisons import Comparison, Layout, of_cross_sections, of_panel
+from causalhd.estimators.did.comparisons import Layout, of_cross_sections, of_panel
 from causalhd.estimators.did.nuisances import choose_models, learners_for
 from causalhd.estimators.did.unit_folds import row_partitions, unit_partitions
 from causalhd.inference import Estimate
 from causalhd.inference.corrections import NoInterval
-from causalhd.limits import require_memory
 from causalhd.overlap.regions import RegionSearch, lacking
 from causalhd.panel.panel import Panel, read_panel
-from causalhd.parallel import parallel_map
 from causalhd.registry import Target, register
 from causalhd.scores.checks import NoCounterparts
-from causalhd.scores.propensity import Arms
-from causalhd.scores.sample_target import explained_part, held_out_means
-from causalhd.solvers.sample import Sample
 
-CLIP = 0.01
+CLIP = 0.01  # so that no comparison unit stands for more than 99 treated ones
 
 
 @register(
@@ -133,7 +129,7 @@ def did(
             seed,
         )
     _refuse_regions(design, panel, layout, clusters)
-    cohort, period, effects, weights, notes = _cell_effects(design, layout, estimator)
+    cohort, period, effects, weights, notes = cell_effects(design, layout, estimator)
     sampling, is_regressed = layout.sampling, group is None and models != "crossfit"
     regressed = design.x[panel.first_rows[plan.used]] if is_regressed else np.empty((len(layout.cohort), 0))
     cells = GroupTime(
@@ -182,10 +178,13 @@ def _require_two_of_each(design: Design, layout: Layout) -> None:
     def independent(units: Array) -> int:
         return int(np.count_nonzero(np.bincount(units if clusters is None else clusters[units])))
 
-    counts = [sum(cell.period >= cell.cohort and sign > 0 for cell, _, sign in c.terms) for c in layout.comparisons]
-    after = [comparison for comparison, count in zip(layout.comparisons, counts) if count]
-    treated = independent(np.concatenate([own.units[own.treated] for own in after]))
-    compared = np.repeat([independent(own.units[~own.treated]) for own in after], [k for k in counts if k])
+    treated_units, compared = [], []
+    for own in layout.comparisons:
+        treated_cells = sum(cell.period >= cell.cohort and sign > 0 for cell, _, sign in own.terms)
+        if treated_cells:
+            treated_units.append(own.units[own.treated])
+            compared += [independent(own.units[~own.treated])] * treated_cells  # so that the median is over cells
+    treated = independent(np.concatenate(treated_units))
     if min(treated, np.median(compared)) < 2:
         raise _no_interval(design, f"There is only one {'treated' if treated < 2 else 'comparison'}")
 
@@ -211,7 +210,7 @@ def _no_interval(design: Design, cause: str) -> NoInterval:
 def _refuse_regions(design: Design, panel: Panel, layout: Layout, clusters: Array | None) -> None:
     """Treated units need comparison units with like controls."""
     for own in layout.comparisons if design.p else ():
-        x, target = design.x.T.take(own.rows, axis=1).T, own.weights * own.treated
+        x, target = own.controls(design), own.weights * own.treated
         search = RegionSearch(
             design, x, ~own.treated, target / target.sum(), None if clusters is None else clusters[own.members]
         )
@@ -225,57 +224,3 @@ def _refuse_regions(design: Design, panel: Panel, layout: Layout, clusters: Arra
                 region=region.name,
                 rows=design.rows[rows],
             )
-
-
-def _cell_effects(
-    design: Design, layout: Layout, estimator: Estimator
-) -> tuple[Array, Array, Estimate, Array, list[str]]:
-    """Each cell's cohort and period, their effects, the weight of each unit in each, and notes."""
-    comparisons, n = layout.comparisons, len(layout.cohort)
-    cells = sorted({(cell.cohort, cell.period) for own in comparisons for cell, _, _ in own.terms})
-    slot = {cell: k for k, cell in enumerate(cells)}
-    require_memory(32 * n * len(cells), f"{len(cells):,} effects of cohorts in periods", "Use fewer, longer periods.")
-    params, (influence, weights), notes = np.zeros(len(cells)), np.zeros((2, len(cells), n)), []
-    # Small fits are mostly Python, which threads cannot share.
-    work = max(len(own.rows) for own in comparisons) * max(design.p, 1)
-    seconds = 1e-7 * work * len(cells) if work > 100_000 else 0
-    between = np.zeros((len(cells), n)) if design.sampling.in_sample else None
-    shared = design, estimator, len(cells) == len(comparisons) == 1
-    answers = parallel_map(_compared, comparisons, *shared, seconds=seconds, label="Cells")
-    for own, (effects, remarks) in zip(comparisons, answers):
-        notes += remarks
-        for cell, response, sign in own.terms:
-            effect, k = effects[response], slot[cell.cohort, cell.period]
-            assert effect.influence is not None and effect.weights is not None
-            params[k] += sign * effect.params[0]
-            influence[k] += np.bincount(own.units, effect.influence[:, 0] * (sign * n / len(own.units)), n)
-            if between is not None:
-                between[k] += np.bincount(own.units, _explained(design, layout, own, response) * n / len(own.units), n)
-            # A unit that is in both periods has its weight once.
-            if sign > 0 or layout.wave.any():
-                weights[k] += np.bincount(own.units, np.where(own.treated, sign, -sign) * effect.weights, n)
-    cohort, period = np.array(cells).T
-    if not np.abs(influence).max() > 1e-9 * max(own.y[0].std() for own in comparisons) + 1e-13 * np.abs(design.y).max():
-        raise CausalError(
-            f"Nothing in the changes of {design.outcome!r} is left unexplained, so no error can be estimated. "
-            "Remove controls that the outcome is computed from."
-        )
-    every = Estimate(params, influence.T, riesz=effect.riesz, between=None if between is None else between.T)
-    return cohort, period, every, weights, list(dict.fromkeys(notes))[:6]
-
-
-def _explained(design: Design, layout: Layout, own: Comparison, response: int) -> Array:
-    """The part of one cell's influence values that comes from how its treated units' effects differ by the controls."""
-    clusters = layout.sampling.clusters
-    units = Sample(design.x.T.take(own.rows, axis=1).T, own.weights, None if clusters is None else clusters[own.units])
-    compared, treated = units.within(~own.treated), units.within(own.treated)
-    return explained_part(treated.shares, np.diff(held_out_means([compared, treated], own.y[response])))[:, 0]
-
-
-def _compared(
-    own: Comparison, design: Design, estimator: Estimator, sensitivity: bool
-) -> tuple[list[Estimate], list[str]]:
-    arms = Arms(own.treated.astype(np.intp), own.weights / own.weights.mean(), target=1)
-    x = design.x.T.take(own.rows, axis=1).T
-    changes = Changes(own.name, own.members, arms, x, design.names, own.y, sensitivity, without_controls(design))
-    return estimator(changes), changes.notes

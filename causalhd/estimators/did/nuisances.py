@@ -6,14 +6,14 @@ from causalhd.design import Design
 from causalhd.design.bare_formula import without_controls
 from causalhd.errors import CausalError, listing, require_between
 from causalhd.estimators.did.changes import UNITS_PER_CONTROL
-from causalhd.estimators.did.comparisons import Comparison
+from causalhd.estimators.did.comparisons import CohortComparison
 from causalhd.learners.crossfit import Learner
 from causalhd.learners.named import FixedLasso, find_learner
 
-LEAST_CROSS_FITTED = 10
+LEAST_CROSS_FITTED = 10  # units of each kind in a cell: two for each of the five folds
 
 
-def choose_models(design: Design, comparisons: list[Comparison], nuisance: str, tuned: list[str]) -> str:
+def choose_models(design: Design, comparisons: list[CohortComparison], nuisance: str, tuned: list[str]) -> str:
     if tuned and (design.p == 0 or nuisance in ("parametric", "calibrated")):
         remedy = "use nuisance='crossfit'" if design.p else "add controls"
         raise CausalError(
@@ -40,11 +40,11 @@ def choose_models(design: Design, comparisons: list[Comparison], nuisance: str, 
 
 def learners_for(design: Design, tuning: dict[str, Any]) -> tuple[Learner, Learner]:
     """For the outcome and for the propensity. `learner` serves whichever has no option of its own."""
-    learners, is_used = list[Learner](), tuning["learner"] is None
+    learners = list[Learner]()
     for role in ("outcome", "propensity"):
         own, penalty = tuning[f"{role}_learner"], tuning[f"{role}_penalty"]
         option = "learner" if own is None else f"{role}_learner"
-        choice, is_used = "lasso" if tuning[option] is None else tuning[option], is_used or own is None
+        choice = "lasso" if tuning[option] is None else tuning[option]
         if penalty is None:
             learners.append(
                 find_learner(choice, option, kept=design.kept, controls=design.controls, propensity=role != "outcome")
@@ -56,7 +56,7 @@ def learners_for(design: Design, tuning: dict[str, Any]) -> tuple[Learner, Learn
                 f"{role}_penalty= is for the lasso. Give it or {option}=, not both.", {f"{role}_penalty": None}
             )
         learners.append(FixedLasso(penalty, design.kept))
-    if not is_used:
+    if all(tuning[option] is not None for option in ("learner", "outcome_learner", "propensity_learner")):
         raise CausalError(
             "outcome_learner= and propensity_learner= leave nothing for learner=. Leave it out.", {"learner": None}
         )

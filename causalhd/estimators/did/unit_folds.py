@@ -14,8 +14,8 @@ from causalhd.panel.panel import Panel
 from causalhd.parallel import generator
 from causalhd.solvers.sample import Sample
 
-FOLDS = 5
-MOST_REPEATS = 10
+FOLDS = 5  # as in `dml`
+MOST_REPEATS = 10  # as `dml` takes on its smallest samples
 REPEATED_UNITS = 1_200  # units times extra splits: the luck of one split fades as units grow
 
 

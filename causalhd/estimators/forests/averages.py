@@ -52,7 +52,7 @@ class Averages:
         if part.levels:
             return union_of_controls(design, rule).columns
         sample = whole_sample(design)
-        roles = [design.d, part.columns[:, 0]][: 1 + bool(design.instrument)]
+        roles = [design.d, part.columns[:, 0]] if design.instrument else [design.d]
 
         def select(rule: PlugIn) -> Iterator[Fit]:
             yield from response_lassos(sample, [], design.events, None, rule, design.kept)

@@ -18,6 +18,8 @@ from causalhd.forest.tuning import tuned
 from causalhd.learners.pointwise import Pointwise, pointwise
 from causalhd.learners.samples import whole_sample
 
+_LEAST_COMPLIANCE = 0.1  # of the mean; a score divides by it, so below this one row has ten times the usual noise
+
 
 @dataclass(frozen=True, eq=False)
 class EffectForest:
@@ -105,10 +107,9 @@ class EffectForest:
         centred, forest, effects = self.centred, self.fit.forest, self.honest
         moment = LinearMoment.slopes(centred.d[:, 0], centred.z, centred.z, forest.training.weights)
         settings = Settings(500, group_size=1, screen=forest.settings.screen)
-        compliance = LocalFit(Forest.grow(forest.training, moment, settings, (seed, 6), centred.z), moment).predict(
-            None
-        )[:, 0]
-        if (compliance / compliance.mean()).min() < 0.1:
+        of_compliance = Forest.grow(forest.training, moment, settings, (seed, 6), centred.z)
+        compliance = LocalFit(of_compliance, moment).predict(None)[:, 0]
+        if (compliance / compliance.mean()).min() < _LEAST_COMPLIANCE:
             raise CausalError(
                 "For some rows the instrument hardly moves the treatment, so their scores would be noise. "
                 "A projection weights rows by compliance. Try: result.best_linear_projection()"

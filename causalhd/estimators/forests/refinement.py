@@ -97,15 +97,16 @@ def _one_effect(
         max(50, main.num_trees // 10), mtry=main.mtry, min_node_size=_LEAF, group_size=1, screen=main.screen
     )
     for turn in range(_MOST_FORESTS):
-        if turn:  # the effect is intricate, so the centering has probably missed something too
+        if turn > 0:  # the effect is intricate, so the centering has probably missed something too
             baseline = forest_means(training, (d * total.missed())[:, None], small, (*seed, turn, 0))
             total.ratios = total.ratios - baseline.predict(None)[:, 0] * per_unit
         moment = LinearMoment.slopes(d * total.missed(), d[:, None], d[:, None], training.weights)
         further = LocalFit(Forest.grow(training, moment, small, (*seed, turn, 1), d[:, None]), moment)
-        if not total.gains_from(held_out := further.predict(None)[:, 0]):
+        held_out = further.predict(None)[:, 0]
+        if not total.gains_from(held_out):
             break
         total.add(further, held_out)
-        if not turn:  # only now, since among many idle controls those cut most would look useful even when held out
+        if turn == 0:  # only now, since among many idle controls those cut most would look useful even when held out
             add_bends()
     return total.with_mean(float(mass @ (effect + residual * per_unit)))
 

@@ -21,9 +21,9 @@ from causalhd.solvers.sample import Sample
 
 Criterion = Literal["aicc", "aic", "bic"]
 FREE_SEARCH = 30  # donors up to which subsets of every size are searched
-MOST_SUBSETS = 5_000_000
+MOST_SUBSETS = 5_000_000  # of one size, which bounds the time of a search that prunes nothing
 MOST_DONORS = 3_000  # the search holds their covariances
-SPARE_PERIODS = 4
+SPARE_PERIODS = 4  # AICc divides by the periods less the donors less 3, which must be positive
 
 
 @register(

@@ -17,11 +17,12 @@ from causalhd.solvers.sample import Sample
 Inference = Literal["auto", "holdout", "crossfit", "paper"]
 PublishedVariance = Callable[[Array, Array], float]  # of the gaps before and after
 
-HOLDOUT_BLOCKS, CROSSFIT_BLOCKS = 5, 3
+HOLDOUT_BLOCKS, CROSSFIT_BLOCKS = 5, 3  # few, so that a block is long beside the dependence between periods
 PERSISTENT_PANEL, PERSISTENT_UNIT = 0.7, 0.8  # autocorrelations above which a holdout undercovers
 SHORT_HISTORY = 30  # periods; in fewer, a random walk can pass for stationary
 # The t statistics of a linear trend that stationary series seldom reach: the treated unit's or the mean's; the median.
 CLEAR_TREND, COMMON_TREND = 3.0, 2.0
+_MOST_CORRELATION = 0.97  # removing its bias can take an autocorrelation past 1, where the formulas fail
 
 
 def mean_gap(study: Study, model: Model, inference: Inference, published_variance: PublishedVariance) -> Estimate:
@@ -67,7 +68,7 @@ def _is_trending(series: Array) -> bool:
     noise = series - np.outer(time, slopes)
     if not noise.any(axis=0).all():
         return True
-    rho = np.clip(_autocorrelation(noise), 0, 0.97)
+    rho = np.clip(_autocorrelation(noise), 0, _MOST_CORRELATION)
     t = np.abs(slopes) * np.sqrt((time @ time) * (1 - rho) / (1 + rho)) / noise.std(axis=0, ddof=2)
     return bool(max(t[0], t[-1]) > CLEAR_TREND or np.median(t) > COMMON_TREND)
 
@@ -89,7 +90,7 @@ def _holdout(study: Study, model: Model, estimate: float) -> Estimate:
     """Treat out-of-sample errors, with selection repeated, as a first-order autoregression."""
     blocks = np.array_split(np.arange(study.before), HOLDOUT_BLOCKS)
     errors = np.concatenate([study.gaps(model, block)[block] for block in blocks])
-    rho = float(np.clip(_autocorrelation(errors), 0, 0.97))
+    rho = float(np.clip(_autocorrelation(errors), 0, _MOST_CORRELATION))
 
     def variance_of_mean(count: int) -> float:
         lags = np.arange(1, count)

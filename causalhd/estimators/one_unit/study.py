@@ -17,7 +17,7 @@ from causalhd.panel.donors import complete_donors, dropped_donors, refuse_contro
 from causalhd.panel.panel import read_panel
 from causalhd.solvers.sample import Sample
 
-LEAST_PERIODS = 10
+LEAST_PERIODS = 10  # before treatment: two for each block that the interval holds out
 _OWN_OPTIONS = ("donors", "inference", "lags", "penalty", "criterion", "max_donors", "published")
 
 # Selects donors, tunes and fits on the periods of a sample, and predicts every period.

@@ -8,7 +8,7 @@ import numpy as np
 from causalhd.errors import CausalError
 from causalhd.estimators.rd.local import TIE, Side, Widths, control_slopes
 
-LEAST_DISTINCT = 10
+LEAST_DISTINCT = 10  # values on a side; at the highest degree, choosing a bandwidth takes 8
 _NORMAL_REFERENCE = {"triangular": 2.576, "epanechnikov": 2.34, "uniform": 1.843}  # Silverman's rule for each kernel
 _CONSTANT = "The outcome does not vary near the cutoff, so no bandwidth can be chosen. Set h=."
 
@@ -20,7 +20,9 @@ def has_mass_points(sides: list[Side]) -> bool:
 def optimal_bandwidths(sides: list[Side], degree: int, each_side: bool) -> tuple[Widths, Widths]:
     """h for the local polynomials, and b for those of one more degree that estimate their bias."""
     widest = max(side.distance[-1] for side in sides)
-    floor = (1 + TIE) * max(side.nth_distance(LEAST_DISTINCT) for side in sides) * has_mass_points(sides)
+    floor = 0.0
+    if has_mass_points(sides):
+        floor = (1 + TIE) * max(side.nth_distance(LEAST_DISTINCT) for side in sides)
 
     def usable(width: float, order: int, served: list[Side]) -> float:
         """No wider than the data, and wide enough for a polynomial."""
@@ -70,7 +72,7 @@ def _terms(
     responses = side.adjusted(slopes, max(len(level), len(curve)))
     u = responses[0]
     if fuzzy:
-        origins = (side.origins[:2] - slopes @ side.origins[2:]) * (power == 0)
+        origins = side.origins[:2] - slopes @ side.origins[2:] if power == 0 else 0  # centring moves no derivative
         top, bottom = math.factorial(power) * (responses[:, : len(level)] @ level) + origins
         u = (u - top / bottom * responses[1]) / bottom if bottom else u
     scaled, moments = side.x[: len(level)] / pilot, level.copy()

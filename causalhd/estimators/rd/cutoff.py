@@ -81,7 +81,6 @@ def _step(design: Design, running: Array) -> tuple[str, list[dict[str, float]]]:
     low, high = min(arm.max() for arm in arms), max(arm.min() for arm in arms)
     if low > high:
         return "", []
-    roundest = (cut for decimals in range(-15, 16) if low <= (cut := round(float(low + high) / 2, decimals)) <= high)
-    return f" {design.treatment.name!r} switches between {low:g} and {high:g}.", [
-        {"cutoff": next(roundest, high) + 0.0}
-    ]
+    rounded = (round(float(low + high) / 2, decimals) for decimals in range(-15, 16))
+    roundest = next((cut for cut in rounded if low <= cut <= high), high) + 0.0  # which turns -0.0 into 0.0
+    return f" {design.treatment.name!r} switches between {low:g} and {high:g}.", [{"cutoff": roundest}]

@@ -13,7 +13,7 @@ from causalhd.arrays import Array
 from causalhd.errors import CausalError
 from causalhd.estimators.rd.local import Side, Widths
 
-DEGREE = 2
+DEGREE = 2  # of the fit to the distribution function, so that the density is locally linear
 _LEAST_VALUES = 20  # in an automatic window, beyond the polynomial's coefficients
 
 

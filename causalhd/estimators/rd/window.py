@@ -16,7 +16,7 @@ from causalhd.inference import Estimate
 from causalhd.inference.corrections import covariance_of
 from causalhd.inference.variance import FEW_CLUSTERS
 
-ROWS_PER_CONTROL = 20
+ROWS_PER_CONTROL = 20  # with more, allowing for the controls would lengthen an interval by about 5% at most
 FEW_ROWS = 50  # on a side, within the bandwidth
 AUTOMATIC_BANDWIDTHS = {"h": None, "b": None}
 

@@ -14,9 +14,9 @@ from causalhd.estimators.sdr.models import NAMES, IndexModel, Rows, joint_models
 from causalhd.inference import Estimate
 from causalhd.scores.checks import arm_name
 
-LEAST_ARM = 30
-ROWS_PER_COLUMN = 5
-_SHOWN_TERMS = 5
+LEAST_ARM = 30  # rows; in fewer, a kernel window holds too few for a local line
+ROWS_PER_COLUMN = 5  # in the smaller arm, as the balancing methods ask of an unpenalised fit
+_SHOWN_TERMS = 5  # of an index, so that its note stays short
 
 
 def smallest_arm(design: Design, rows: Array, where: str = "") -> int:
@@ -102,7 +102,8 @@ def with_directions(estimate: Estimate, design: Design, fitted: Fitted, reductio
     titles = [("joint", "all models")] if reduction.shared else list(zip(NAMES, subjects))
     for (name, subject), model in zip(titles, fitted.models):
         raw = _unit_columns(model.directions[order] / scale[:, None])
-        raw *= np.sign(raw[np.abs(raw).argmax(axis=0), np.arange(model.dim)]) if model.dim else 1
+        if model.dim:  # the largest term of each index is positive
+            raw *= np.sign(raw[np.abs(raw).argmax(axis=0), np.arange(model.dim)])
         directions[name] = pd.DataFrame(raw, index=names, columns=range(1, model.dim + 1))
         sums = [f"({k}) {_spelled(own, names)}" for k, own in enumerate(_unit_columns(raw * scale[:, None]).T, 1)]
         if sums:

@@ -13,8 +13,8 @@ from causalhd.inference import Estimate
 from causalhd.parallel import generator, parallel_map
 from causalhd.scores.propensity import Arms
 
-DRAWS = 200
-_MOST_FAILED = 0.01
+DRAWS = 200  # refits, which give the error to about 5%
+_MOST_FAILED = 0.01  # of the draws; with more left out, the rest are a selected sample
 _CAUTION = (
     "Imputation keeps the smoother's bias, so its bootstrap interval may cover too seldom. "
     "estimator='augmented' removes that bias."

@@ -11,8 +11,8 @@ from causalhd.estimators.sdr.local_linear import kernel_weights, local_fits, pro
 from causalhd.estimators.sdr.smoother import MOST_INDICES, Smoother, evenly_spaced, usual_bandwidth
 from causalhd.solvers.descent import solve_semidefinite
 
-DEFAULT_MAX_DIM = 3
-_ANCHORS = 100
+DEFAULT_MAX_DIM = 3  # a kernel regression needs many times the rows for each further index
+_ANCHORS = 100  # local fits in a step; neighbouring ones share their rows, so more add time and little else
 _MOST_ROWS = 25_000  # beyond these, the error in the directions is far below that of the smoother
 _CHARGE = 4.5  # for each free parameter of the directions, as they are fitted on the rows that validate them
 _STEPS = 10  # a spare direction never settles, and further steps only fit it to noise
@@ -155,6 +155,6 @@ class _Anchors:
         matrix = np.empty((r, s, r, s))
         for a, b, row_factor, anchor_factor in zip(*pairs, by_row, outer.T):
             matrix[a, :, b] = matrix[b, :, a] = (x.T * row_factor) @ x - (means.T * anchor_factor) @ means
-        pull = np.einsum("aqi,iq->ai", by_row[outer.shape[1] :].reshape(r, q, -1), w)
-        vector = pull @ x - (np.einsum("jaq,jq->aj", self.slopes, self.w_sums) / self.mass) @ means
+        weighted_responses = np.einsum("aqi,iq->ai", by_row[outer.shape[1] :].reshape(r, q, -1), w)
+        vector = weighted_responses @ x - (np.einsum("jaq,jq->aj", self.slopes, self.w_sums) / self.mass) @ means
         return matrix.reshape(r * s, r * s), vector.ravel()

@@ -9,7 +9,7 @@ from causalhd.solvers.penalty import Penalty
 from causalhd.solvers.quadratic import Quadratic
 from causalhd.solvers.sample import Sample
 
-_ROUNDS = 5000
+_ROUNDS = 5000  # only a guard against a fit that never settles
 
 
 def sparse_reduced_rank(sample: Sample, responses: Array, rank: int, level: float, tolerance: float = 1e-4) -> Array:

@@ -10,9 +10,10 @@ from causalhd.solvers.penalty import lengths
 from causalhd.solvers.sample import Sample
 
 _RULE = PlugIn(c=1, gamma=0.5, max_rounds=4)  # liberal: a spare column costs little, and a missing one is bias
-_LEADS = 10
+_LEADS = 10  # columns by slope, and as many by curvature; each adds a response to the reduced-rank fit
+# Pairs grow as the square of the columns, so beyond the first count only a shortlist is paired.
 _ALL_PAIRS, _SHORTLIST = 2000, 500
-_BLOCK = 1024
+_BLOCK = 1024  # rows or columns that are read at a time, to bound memory
 
 
 def relevance(sample: Sample, response: Array, kept: Array) -> Array:

@@ -15,9 +15,9 @@ from causalhd.arrays import Array
 from causalhd.estimators.sdr.local_linear import local_fits, products, weighted_sums
 
 MULTIPLES = np.array([0.5, 0.75, 1.1, 1.7, 2.5, 4, 50])  # the last is least squares on the indices, in effect
-MOST_CELLS = 2000
-MOST_INDICES = 5
-_VALIDATED_ROWS = 500
+MOST_CELLS = 2000  # each query visits them all, so this bounds its time
+MOST_INDICES = 5  # on more, a kernel regression finds no neighbours
+_VALIDATED_ROWS = 500  # every bandwidth is judged on the same ones, so few serve to rank them
 _REACH = 2000  # cells on each side of the origin; five such coordinates fit in one integer
 
 

@@ -18,7 +18,7 @@ from causalhd.learners.taming import OnTamedControls
 from causalhd.registry import register
 from causalhd.scores.reporting import with_selection
 
-MOST_SELECTED = 30
+MOST_SELECTED = 30  # controls; each is a free parameter in every direction
 _CLEARLY = 1.5  # standard errors by which a column must pass the penalty to enter the indices
 
 
@@ -54,10 +54,13 @@ def sparse_sdr(
         top_up: Rebalance the controls that were not selected.
         winsorize: Rein in the wild values of a control, and add an indicator of their rows.
     """
-    given, design = design, winsorised_design(design) if winsorize and not design.as_given else design
+    given = design
+    if winsorize and not design.as_given:
+        design = winsorised_design(design)
     reduction = Reduction(Tuning(dim, max_dim, bandwidth), select=_select)
     effect, columns = index_effect(design, estimand, seed, reduction, folds=folds, clip=clip, top_up=top_up)
-    effect, most = with_selection(effect, design, Choice(columns, columns)), _room(design, np.arange(design.n))
+    effect = with_selection(effect, design, Choice(columns, columns))
+    most = _most_selected(design, np.arange(design.n))
     if design is not given:
         assert effect.predict is not None
         effect = replace(effect, predict=OnTamedControls.of(effect.predict, given, design)).described(winsorized=True)
@@ -66,7 +69,7 @@ def sparse_sdr(
     return effect
 
 
-def _room(design: Design, rows: Array) -> int:
+def _most_selected(design: Design, rows: Array) -> int:
     return min(MOST_SELECTED, smallest_arm(design, rows) // 10)
 
 
@@ -87,6 +90,6 @@ def _select(design: Design, rows: Array) -> tuple[Array, Array]:
     if len(rows) < design.n:
         problems = [(sample.within(np.bincount(rows, minlength=design.n)), response) for sample, response in problems]
     scores = np.max([relevance(sample, y, design.kept) * np.sqrt(sample.n) for sample, y in problems], axis=0)
-    selected = largest(np.where(design.kept, 0, scores), _room(design, rows))
+    selected = largest(np.where(design.kept, 0, scores), _most_selected(design, rows))
     clear = np.union1d(kept, selected[scores[selected] > _CLEARLY])
     return np.setdiff1d(clear, indicators), np.union1d(kept, selected)

@@ -85,9 +85,8 @@ def debiased_lasso(
         lasso_k, scale = Nodewise(sample, p + k, kept), sample.spread(treatments[:, k])
         if direction == "jm":
             bound = lasso_k.constrained(mu or min(level / 2, 0.9))
-            notes += (
-                [f"mu={mu:g} is too tight for {label}, so it was raised to {bound:.3g}."] if mu and bound > mu else []
-            )
+            if mu and bound > mu:
+                notes.append(f"mu={mu:g} is too tight for {label}, so it was raised to {bound:.3g}.")
         elif nodewise_penalty is None:
             lasso_k.scaled(level / 2)
         else:

@@ -100,7 +100,9 @@ def dml(
 def _enough_repeats(design: Design, learners: list[Learner]) -> int:
     """So that the seed moves the estimate by less than a fifth of its error."""
     steady = 50 * design.p <= design.n and all(isinstance(learner, PostLasso | CvLasso) for learner in learners)
-    return 1 if design.n >= 5000 or design.p == 0 else 3 if design.n >= 1000 or steady else 10
+    if design.n >= 5000 or design.p == 0:
+        return 1
+    return 3 if design.n >= 1000 or steady else 10
 
 
 def _refuse_unused(design: Design, linear: bool, learners: list[Learner], c: float | None, clip: float | None) -> None:

@@ -57,9 +57,8 @@ def partially_linear(design: Design, plan: CrossFitting) -> Estimate:
     treatment, instrument = design.treatment, design.instrument
     parts = [treatment, instrument] if instrument else [treatment]
     observed = np.column_stack([design.y, *(part.columns for part in parts)])
-    labels = [label for part in parts for label in part.labels][
-        : None if design.propensity is None else -len(parts[-1].labels)
-    ]
+    learnt = parts if design.propensity is None else parts[:-1]  # a known propensity is the mean of the last
+    labels = [label for part in learnt for label in part.labels]
     nuisances = [Nuisance(design.outcome, design.y, plan.outcome_learner)]
     nuisances += [Nuisance(label, values, plan.propensity_learner) for label, values in zip(labels, observed.T[1:])]
     shared = LinearOnSharedControls(observed[:, : len(nuisances)], plan.rule, design.kept)
@@ -124,7 +123,9 @@ def interactive(design: Design, plan: CrossFitting, arms: Arms, clip: float | No
         if design.binary_outcome:
             fitted[0] = {k: design.outcome_at(events) for k, events in fitted[0].items()}
         fitted = [with_target_arm(design, arms, y, fits) for y, fits in zip((design.y, design.d), fitted)]
-        chances.append(chance := chance if design.propensity is None else design.propensity)
+        if design.propensity is not None:
+            chance = design.propensity
+        chances.append(chance)
         weighting = inverse_probability(arms, chance, clip)
         nuisances = Nuisances(arms, OutcomeModels(design.y, fitted[0]), weighting.weights, chance, clip)
         nuisances = nuisances.topped_up(design, projections) if plan.top_up else nuisances

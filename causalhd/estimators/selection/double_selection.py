@@ -20,7 +20,7 @@ from causalhd.scores.checks import REPRODUCED
 from causalhd.scores.linear import Regression, Variance, coefficients, regress
 from causalhd.scores.reporting import with_selection
 
-FEW_TARGETS = 5
+FEW_TARGETS = 5  # treatments; with more, the union of all their lassos' controls grows large
 
 EVIDENCE = 2  # the t statistic at which the outcome is taken to bend
 MATERIAL = 0.3  # standard errors of bias, which cost one point of coverage

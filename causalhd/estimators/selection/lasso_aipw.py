@@ -115,10 +115,8 @@ def _together(design: Design, rule: PlugIn, complete: bool) -> _Chosen:
 
 
 def _separately(design: Design, arms: Arms, rule: PlugIn, logistic: bool) -> _Chosen:
-    for_propensity, for_outcome = (
-        assignment_lasso(design, rule).selected,
-        _by_arm(design, design.events, rule, logistic),
-    )
+    for_propensity = assignment_lasso(design, rule).selected
+    for_outcome = _by_arm(design, design.events, rule, logistic)
     for_take_up = _by_arm(design, design.d, rule, logistic=True) if design.instrument else for_outcome
     used = np.unique(
         np.concatenate([for_propensity, *(own[k] for own in (for_outcome, for_take_up) for k in arms.modelled)])

@@ -19,7 +19,7 @@ from causalhd.scores.instrument import ratio_of
 from causalhd.scores.linear_instrument import best_index, residual_effects, topped_up_effects, with_joint_strength
 from causalhd.scores.reporting import with_selection
 
-FEW_INSTRUMENTS = 5
+FEW_INSTRUMENTS = 5  # up to which all are kept, since so few add little bias and selection could drop them all
 
 
 @register(

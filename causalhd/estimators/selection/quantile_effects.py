@@ -18,7 +18,7 @@ from causalhd.parallel import generator
 from causalhd.scores.distribution import EventEffects, Quantiles, distributions, thresholds
 
 DECILES = np.arange(1, 10) / 10
-LEAST_VALUES = 20
+LEAST_VALUES = 20  # distinct outcomes; on fewer, a quantile moves in jumps and its error is not normal
 LEAST_BEYOND = 5  # effective rows of each arm beyond a quantile
 
 
@@ -27,7 +27,8 @@ def quantile_effects(design: Design, effects: EventEffects, quantiles: Any, grid
     sampling = design.sampling
     levels = DECILES if quantiles is None else _numbers("quantiles", quantiles, 0, 1)
     outcomes = [design.y[design.d == k] for k in (0, 1)]
-    if (values := min(len(np.unique(own)) for own in outcomes)) < 2 or len(np.unique(design.y)) < LEAST_VALUES:
+    values = min(len(np.unique(own)) for own in outcomes)
+    if values < 2 or len(np.unique(design.y)) < LEAST_VALUES:
         raise CausalError(
             f"Quantile effects need {LEAST_VALUES} distinct values of {design.outcome!r}, and one arm has {values}. "
             f"Compare means instead, or the shares below a value.",
@@ -109,11 +110,11 @@ def _sound_levels(
     """The quantiles that have an interval. Any other is refused if it was asked for, else left out with a note."""
     assert estimate.covariance is not None
     rows = effective_sizes(design.treatment.arm, effects.weights).min()
+    is_extreme = rows * np.minimum(levels, 1 - levels) < LEAST_BEYOND
+    is_exact = estimate.covariance.diagonal() < 1e-16 * design.y.var()
     faults = {
-        f"an arm has fewer than {LEAST_BEYOND} effective rows beyond": rows * np.minimum(levels, 1 - levels)
-        < LEAST_BEYOND,
-        f"both arms have a point mass of {design.outcome!r} at": estimate.covariance.diagonal()
-        < 1e-16 * design.y.var(),
+        f"an arm has fewer than {LEAST_BEYOND} effective rows beyond": is_extreme,
+        f"both arms have a point mass of {design.outcome!r} at": is_exact,
     }
     sound = ~np.any(list(faults.values()), axis=0)
     notes = [

@@ -153,7 +153,7 @@ class DifferenceResults(Results):
     def group_time(self) -> CellEffects:
         """The effect on each cohort in each period."""
         cells = self._cells
-        based = np.unique(cells.cohort)[: None if cells.has_reference else 0]
+        based = np.unique(cells.cohort) if cells.has_reference else cells.cohort[:0]
         keys = [np.append(cells.period, cells.base_of(based)), np.append(cells.cohort, based)]
         known = cells.each(np.ones(len(cells.cohort), dtype=bool)).with_errors()
         estimate, order = self._with_references(known, len(based), keys)
@@ -182,7 +182,8 @@ class DifferenceResults(Results):
             raise CausalError(f"There is no pre-trend test: {self._pretrend}. Try: result.event_study()")
         if leads is None:
             return self._pretrend
-        (times, effects), chosen = self._leads, _whole_numbers(leads)
+        times, effects = self._leads
+        chosen = _whole_numbers(leads)
         if chosen is not None and chosen.ndim == 0:
             chosen = times[:chosen] if 0 < chosen <= len(times) else None
         if chosen is None or not np.isin(chosen, times).all():
@@ -221,7 +222,7 @@ class DifferenceResults(Results):
         )
         if ((tested > 0) & (units <= tested)).any():
             return None
-        return _test_of(cells.each(before).with_errors(), before[before], _DF_PER_EFFECT)
+        return _test_of(cells.each(before).with_errors(), np.ones(before.sum(), dtype=bool), _DF_PER_EFFECT)
 
     @cached_property
     def _leads(self) -> tuple[Array, Estimate]:
@@ -243,11 +244,7 @@ class DifferenceResults(Results):
         return ["event_study", *super().plot_kinds()]
 
     def _what_was_estimated(self) -> str:
-        design = self.design
-        return (
-            f"The effect of {design.treatment.name} on {design.outcome} is its average over the treated units and "
-            f"their treated periods. It assumes that {self._assumption()}."
-        )
+        return self._effect_is("its average over the treated units and their treated periods")
 
     def _assumption(self) -> str:
         ahead = self._cells.anticipation

@@ -47,8 +47,7 @@ class ForestResults(ConditionalResults):
             what = "an average of the conditional effects, weighted by how far the instrument moves the treatment"
         else:
             return super()._what_was_estimated()
-        effect = f"The effect of {design.treatment.name} on {design.outcome} is {what}."
-        return f"{effect} It assumes that {self._assumption()}."
+        return self._effect_is(what)
 
     def _own_predictions(self) -> Iterator[Array]:
         if self._forest.grown is not None:

@@ -95,7 +95,7 @@ class OneUnitResults(Results):
             raise CausalError("A placebo test needs at least two donors. Add some.")
         with workers(n_jobs, progress):
             # Only the subset search spends its time outside Python, where threads can share it.
-            seconds = 0.01 * count * (self.method == "hcw")
+            seconds = 0.01 * count if self.method == "hcw" else 0
             shared = study, self._model, self.details["inference"]
             each = list(parallel_map(_placebo_gaps, [None, *range(count)], *shared, seconds=seconds, label="Donors"))
         gaps, units = np.column_stack(each), pd.Index([study.treated, *study.donors])
@@ -106,11 +106,7 @@ class OneUnitResults(Results):
         return ["path", *super().plot_kinds()]
 
     def _what_was_estimated(self) -> str:
-        design, unit = self.design, self.treated_unit
-        return (
-            f"The effect of {design.treatment.name} on {design.outcome} is its mean for {unit} from "
-            f"{period_name(self.first_treated)} on. It assumes that {self._assumption()}."
-        )
+        return self._effect_is(f"its mean for {self.treated_unit} from {period_name(self.first_treated)} on")
 
     def _assumption(self) -> str:
         return "the unit's relation to the donors would have lasted, and that the treatment did not touch them"

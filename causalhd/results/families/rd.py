@@ -24,6 +24,7 @@ from causalhd.results.suggestions import refitting
 from causalhd.storage import Stored
 
 MULTIPLES = (0.5, 0.625, 0.75, 0.875, 1.0, 1.25, 1.5, 1.75, 2.0)  # of the fit's bandwidths
+_FALSE_ALARMS = 0.01  # the chance of a note where no control jumps; low, since every fit is checked
 
 
 @dataclass(frozen=True)
@@ -54,9 +55,10 @@ class DiscontinuityResults(Results):
     def __init__(self, design: Design, estimate: Estimate, run: Run) -> None:
         super().__init__(design, estimate, run)
         self._lines, self._jumps = self.details.pop("lines"), self.details.pop("control_jumps")
-        if self._jumps is not None and len((jumps := self.control_jumps()).params):
-            pvalues = jumps.pvalues
-            if len(suspects := pvalues.index[pvalues < 0.01 / len(pvalues)]):
+        if self._jumps is not None:
+            pvalues = self.control_jumps().pvalues
+            suspects = [name for name, p in pvalues.items() if p < _FALSE_ALARMS / len(pvalues)]
+            if suspects:
                 self.notes.append(
                     f"These controls jump at the cutoff: {listing(suspects)}. Either the treatment changes them, "
                     "or units sort themselves around the cutoff. See control_jumps()."
@@ -127,9 +129,8 @@ class DiscontinuityResults(Results):
             )
         variance = self._jumps.covariance.diagonal()
         # A control that is constant near the cutoff has nothing to test.
-        noisy = (
-            variance > 1e-20 * self.design.controls.scale[[self.design.names.index(k) for k in self._jumps.labels]] ** 2
-        )
+        scale = self.design.controls.scale[[self.design.names.index(name) for name in self._jumps.labels]]
+        noisy = variance > 1e-20 * scale**2
         labels = [label for label, varies in zip(self._jumps.labels, noisy) if varies]
         jumps = self._jumps.combined(np.eye(len(noisy))[noisy], labels)
         return Effects(jumps, self.sampling, "Jumps in the controls at the cutoff", seed=self.seed)
@@ -141,13 +142,9 @@ class DiscontinuityResults(Results):
         return self.design.sources.get("running", "the running variable")
 
     def _what_was_estimated(self) -> str:
-        design, details = self.design, self.details
-        unit = " per unit" if design.treatment.kind == "continuous" else ""
-        whom = ", for those whose treatment the cutoff changes" if details["fuzzy"] else ""
-        return (
-            f"The effect{unit} of {design.treatment.name} on {design.outcome} is its average where "
-            f"{self._running_name()} is {details['cutoff']:g}{whom}. It assumes that {self._assumption()}."
-        )
+        unit = " per unit" if self.design.treatment.kind == "continuous" else ""
+        whom = ", for those whose treatment the cutoff changes" if self.details["fuzzy"] else ""
+        return self._effect_is(f"its average where {self._running_name()} is {self.cutoff:g}{whom}", unit)
 
     def _assumption(self) -> str:
         return "nothing else jumps there" + (

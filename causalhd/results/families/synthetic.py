@@ -100,12 +100,8 @@ class SyntheticResults(Results):
         return ["path" if len(self._fits) == 1 else "gaps", *super().plot_kinds()]
 
     def _what_was_estimated(self) -> str:
-        design = self.design
         since = period_name(self.first_treated) if len(self._fits) == 1 else "their starts"
-        return (
-            f"The effect of {design.treatment.name} on {design.outcome} is its mean for {self.treated_unit} from "
-            f"{since} on. It assumes that {self._assumption()}."
-        )
+        return self._effect_is(f"its mean for {self.treated_unit} from {since} on")
 
     def _assumption(self) -> str:
         relation = "run parallel to" if self._study.differenced else "kept up with"

@@ -12,9 +12,9 @@ from causalhd.results.numbers import number
 from causalhd.results.plots import style
 from causalhd.results.plots.estimates import effect_label, effects
 from causalhd.results.plots.style import BLUE, GREY, ORANGE
-from causalhd.results.variables import variable
+from causalhd.results.variables import MOST_VALUES, variable
 
-_MOST_POINTS = 3000
+_MOST_POINTS = 3000  # more would hide one another, and slow the drawing
 
 
 def _binned(x: Array, y: Array, count: int, weights: Array | None = None) -> tuple[Array, Array]:
@@ -36,7 +36,7 @@ def heterogeneity(result: Any, ax: Axes | None, *, by: Any = None) -> Axes:
     """The spread of the conditional effects, or how they change with the control `by`."""
     design = result.design
     values = variable(design, by) if isinstance(by, str) else None
-    if by is not None and (not isinstance(values, np.ndarray) or len(np.unique(values)) <= 12):
+    if by is not None and (not isinstance(values, np.ndarray) or len(np.unique(values)) <= MOST_VALUES):
         return style.label(effects(result.group_effects(by), ax), effect_label(result), title="Effects by group")
     ax, predictions = style.axes(ax), result.predict()
     contrasts = pd.DataFrame(predictions).iloc[design.rows]

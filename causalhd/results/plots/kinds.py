@@ -37,8 +37,10 @@ def draw(result: Any, kind: str | None, ax: Axes | None, options: Mapping[str, A
         raise CausalError(
             f"This result has no {kind!r} plot.{hint} It offers: {listing(offered, 99)}. Try: result.plot()"
         )
-    known = list(inspect.signature(result.sensitivity if kind == "sensitivity" else PLOTS[kind]).parameters)
-    known = known if kind == "sensitivity" else known[2:]
+    if kind == "sensitivity":
+        known = list(inspect.signature(result.sensitivity).parameters)
+    else:
+        known = list(inspect.signature(PLOTS[kind]).parameters)[2:]  # after the result and the axes
     if unknown := sorted(options.keys() - set(known)):
         raise CausalError(
             f"The {kind} plot has no option {unknown[0]!r}. Its options are: {listing(known) or 'none'}. "
