@@ -72,7 +72,8 @@ class Effects(Shown):
         self._labels = pd.Index(estimate.labels)
         self._covariance = covariance_of(estimate, sampling)
         self._errors = np.sqrt(self._covariance.diagonal())
-        self.df_resid = float(self._df[self._errors > 0].min(initial=self._df.max()))
+        df = self._df
+        self.df_resid = float(df[self._errors > 0].min(initial=max(df, default=np.inf)))  # a table may have no rows
 
     @property
     def _df(self) -> Array:
@@ -241,9 +242,10 @@ class Effects(Shown):
 
     def weak_notes(self, alpha: float = 0.05) -> list[str]:
         """What stands in for the Wald test and interval, if the first stage is weak."""
-        weak, error = self.estimate.weak, self._errors[0]
+        weak = self.estimate.weak
         if weak is None:
             return []
+        error = self._errors[0]
         pieces = weak.accepted(critical_value(alpha, self.df_resid))
         shown = " and ".join(f"[{number(low, error)}, {number(high, error)}]" for low, high in pieces)
         source = (

@@ -160,3 +160,13 @@ def test_errors_allow_for_many_controls_in_a_small_window():
     plain, default = ratios(False), ratios(True)
     assert plain.std_error < 0.8 * plain.sd
     assert default.std_error == pytest.approx(default.sd, rel=0.15)
+
+
+def test_a_control_that_is_constant_near_the_cutoff_changes_nothing():
+    rng = np.random.default_rng(0)
+    r = rng.uniform(-1, 1, 800)
+    data = {"r": r, "d": 1 * (r > 0), "far": 1 * (r > 0.95), "y": r + (r > 0) + rng.standard_normal(800)}
+    result, bare = (chd.fit(formula, data, "rd", running="r", h=0.4) for formula in ("y ~ d | far", "y ~ d"))
+    assert result.conf_int().to_numpy() == pytest.approx(bare.conf_int().to_numpy())
+    assert result.control_jumps().params.empty
+    assert "Jumps in the controls" in repr(result.control_jumps())
