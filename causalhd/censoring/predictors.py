@@ -81,7 +81,4 @@ class Predictors:
 
 
 def _evident(sample: Sample, residuals: Array, critical: float) -> Array:
-    """The columns whose score test rejects."""
-    return (np.sqrt(sample.n) * np.abs(sample.cross(residuals)) > critical * sample.loadings(residuals)) & (
-        sample.sd > 0
-    )
+    return sample.score_test(residuals, critical) & (sample.sd > 0)

@@ -199,14 +199,13 @@ def _without_controls(instrument: Treatment, x: Matrix, weights: Array, notes: l
 
 
 def _refuse_copies(design: Design) -> None:
-    roles = {design.outcome: design.y}
-    for part in filter(None, [design.treatment, design.instrument]):
-        roles |= dict(zip(part.labels, part.columns.T))
-    if len(copies := np.argwhere(reproduces(design.x, np.array([*roles.values()]), design.weights))):
-        role, column = copies[0]
+    responses = design.responses
+    copies = np.argwhere(reproduces(design.x, np.array([*responses.values()]), design.weights))
+    if len(copies):
+        response, column = copies[0]
         raise CausalError(
-            f"The control {design.names[column]!r} reproduces {list(roles)[role]!r} exactly, so no effect can be "
-            "told apart from it. Remove it from the controls.",
+            f"The control {design.names[column]!r} reproduces {list(responses)[response]!r} exactly, so no effect "
+            "can be told apart from it. Remove it from the controls.",
             edits=[without_term_of(design.controls.encoder, design.controls.positions[column])],
         )
 

@@ -13,7 +13,7 @@ from causalhd.design.columns import standardise
 from causalhd.design.sampling import Sampling
 from causalhd.design.table import Table
 from causalhd.errors import CausalError
-from causalhd.formula.factors import Column
+from causalhd.formula.columns import Column
 from causalhd.formula.matrix import Encoder
 from causalhd.formula.terms import require_columns, term_name, variables_of
 from causalhd.matrices import Matrix, passes
@@ -190,6 +190,14 @@ class Design:
     def assignment(self) -> Treatment:
         """What is as good as random given the controls: the instrument if any, else the treatment."""
         return self.instrument or self.treatment
+
+    @property
+    def responses(self) -> dict[str, Array]:
+        """All that is regressed on the controls, by name: the outcome, then each treatment and instrument column."""
+        responses = {self.outcome: self.y}
+        for part in filter(None, [self.treatment, self.instrument]):
+            responses |= dict(zip(part.labels, part.columns.T))
+        return responses
 
     @property
     def binary_outcome(self) -> bool:

@@ -9,10 +9,10 @@ from causalhd.arrays import Array
 from causalhd.design.table import Table
 from causalhd.design.text import refuse_two_spellings
 from causalhd.errors import CausalError, closest, counted, listing
-from causalhd.formula.columns import Column
+from causalhd.formula.columns import Column, code_name
 from causalhd.formula.edits import replacing
 from causalhd.formula.factors import Factor, evaluate
-from causalhd.formula.survival import Surv, code_name
+from causalhd.formula.survival import Surv
 
 # How follow-up ends. Among equal times they come in this order, so a row censored at t was free of the event at t.
 EVENT, COMPETING, CENSORED, SURVIVED = range(4)

@@ -11,8 +11,7 @@ from causalhd.arrays import Array
 from causalhd.design.design import Treatment
 from causalhd.design.sizes import rows_per_unit
 from causalhd.errors import CausalError, listing
-from causalhd.formula.columns import Column
-from causalhd.formula.factors import level_name
+from causalhd.formula.columns import Column, code_name
 
 _UNLIKELY = 0.001  # the p-value at which the arms' sizes contradict their chances
 _ROUNDED = 0.015  # by which chances may miss a sum of 1, as 0.33 for a third does
@@ -24,8 +23,7 @@ def named_chances(given: object) -> dict[str, float | str]:
         return {}
     chances = {"propensity": given}
     if isinstance(given, Mapping):
-        arms = (int(arm) if isinstance(arm, bool | np.bool_) else arm for arm in given)
-        chances = {f"propensity of {level_name(arm)}": chance for arm, chance in zip(arms, given.values())}
+        chances = {f"propensity of {code_name(arm)}": chance for arm, chance in given.items()}
     if not chances or not all(isinstance(chance, str | Real) for chance in chances.values()):
         raise CausalError(
             "propensity= takes a number, the name of a column, or a dict of those by arm. Put the values in the data.",

@@ -7,9 +7,10 @@ import numpy as np
 import pandas as pd
 
 from causalhd.arrays import Array
+from causalhd.design.order import by_first_row
 from causalhd.design.table import Table, as_labels
 from causalhd.errors import CausalError, closest, counted, listing
-from causalhd.formula.factors import level_name
+from causalhd.formula.columns import level_name
 from causalhd.formula.terms import MISTYPED, require_columns
 
 _FEW_DF = 30  # with more, Student's t is within 4% of the normal
@@ -48,12 +49,6 @@ class Sampling:
         return [codes for codes in (self.clusters, self.crossed) if codes is not None]
 
     @property
-    def cells(self) -> Array:
-        """With two-way clusters, the groups of rows that share both."""
-        first, second = self.clusterings
-        return pd.factorize(first * (second.max() + 1) + second)[0]
-
-    @property
     def is_simple(self) -> bool:
         """Whether rows, or clusters, are independent draws from one population."""
         return self.crossed is None and self.strata is None
@@ -76,15 +71,21 @@ class Sampling:
         """The columns of `values` summed within each cluster."""
         return values if self.clusters is None else _totals(self.clusters, values)
 
+    def two_way_totals(self, values: Array) -> list[Array]:
+        """The same within each of two clusterings, and then within the cells of rows that share both."""
+        first, second = self.clusterings
+        cells = pd.factorize(first * (second.max() + 1) + second)[0]
+        return [_totals(codes, values) for codes in (first, second, cells)]
+
     def sandwich(self, influence: Array) -> Array:
         """The covariance of the means of some influence values, with G / (G - 1) for G clusters."""
         errors = influence / len(influence)
         if self.strata is not None:
             return self._within_strata(errors)
         if self.crossed is not None:
-            one, other, shared = (_one_way(codes, errors) for codes in (*self.clusterings, self.cells))
+            one, other, shared = map(_one_way, self.two_way_totals(errors))
             return two_way(one, other, shared, self.small_sample)
-        return errors.T @ errors if self.clusters is None else _one_way(self.clusters, errors)
+        return errors.T @ errors if self.clusters is None else _one_way(self.totals(errors))
 
     def _within_strata(self, errors: Array) -> Array:
         assert self.strata is not None and self.drawn is not None
@@ -176,8 +177,7 @@ def _totals(codes: Array, values: Array) -> Array:
     return np.column_stack([np.bincount(codes, column) for column in values.T])
 
 
-def _one_way(codes: Array, errors: Array) -> Array:
-    totals = _totals(codes, errors)
+def _one_way(totals: Array) -> Array:
     return totals.T @ totals * (len(totals) / max(len(totals) - 1, 1))
 
 
@@ -208,4 +208,4 @@ def _with_variances(covariance: Array, variances: Array) -> Array:
 
 
 def _renumbered(codes: Array | None, rows: Array | slice = slice(None)) -> Array | None:
-    return None if codes is None else pd.factorize(codes[rows])[0].astype(np.intp)
+    return None if codes is None else by_first_row(codes[rows])

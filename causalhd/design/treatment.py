@@ -9,7 +9,7 @@ from causalhd.arrays import Array
 from causalhd.design.design import Treatment
 from causalhd.design.text import missing_mark, refuse_identifier, refuse_numbers_as_text, refuse_two_spellings
 from causalhd.errors import CausalError, closest, listing
-from causalhd.formula.columns import Column, is_long, level_name
+from causalhd.formula.columns import Column, code_name, is_long, level_name
 from causalhd.formula.edits import replacing
 from causalhd.formula.factors import Factor
 from causalhd.formula.matrix import Encoder
@@ -113,7 +113,7 @@ def _code_term(role: str, term: Term, columns: Mapping[str, Column], rows: int, 
 
 
 def _arms(role: str, name: str, levels: list[object], codes: Array, treated: object) -> Treatment:
-    names = [level_name(int(level) if isinstance(level, bool | np.bool_) else level) for level in levels]
+    names = [code_name(level) for level in levels]
     if len(levels) < 2:
         raise CausalError(
             f"The {role} {name!r} is {names[0]} in all {len(codes):,} rows used, so there is nothing to compare."

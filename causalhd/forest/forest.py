@@ -16,9 +16,11 @@ from causalhd.forest.relabel import Rule
 from causalhd.forest.settings import MORE_TREES, Settings
 from causalhd.parallel import parallel_map
 
-_GROVES_AT_ONCE, _LEAST_TASKS = 10, 8
-_LEAST_POINTS_AT_ONCE = 16_384
-_WEIGHTED_AT_ONCE = 256
+_GROVES_AT_ONCE = 10  # each task returns sums for every point, so it should hold a fair number of trees
+_LEAST_TASKS = 8  # so that a small forest still keeps several threads busy
+_LEAST_POINTS_AT_ONCE = 16_384  # each block of points computes all the leaves' means again
+_WEIGHTED_AT_ONCE = 256  # points, each of which may have a weight on every training row
+_TOP_LEVELS = 4  # of a tree, whose cuts count towards a column's importance, as in grf
 Transform = Callable[[Array], Array] | None
 
 
@@ -102,16 +104,16 @@ class Forest:
         seconds = 1e-7 * len(points) * self.settings.num_trees
         return parallel_map(_weigh, blocks, self.groves, members, use, seconds=seconds, label="Predictions")
 
-    def importance(self, depth: int = 4) -> Array:
+    def importance(self) -> Array:
         """Each column's share of the cuts at each of the first depths k, averaged with weights 1 / k^2."""
-        counts = np.zeros((depth, self.training.codes.shape[1]))
+        counts = np.zeros((_TOP_LEVELS, self.training.codes.shape[1]))
         for grove in self.groves:
             level = grove.nodes[: len(grove.used)]
             for row in counts:
                 level = level[level[:, routing.COLUMN] >= 0]
                 row += np.bincount(level[:, routing.COLUMN], minlength=len(row))
                 level = grove.nodes[np.append(level[:, routing.CHILD], level[:, routing.CHILD] + 1)]
-        decay = np.arange(1.0, depth + 1) ** -2
+        decay = np.arange(1.0, _TOP_LEVELS + 1) ** -2
         return decay @ (counts / np.maximum(counts.sum(axis=1, keepdims=True), 1)) / decay.sum()
 
 

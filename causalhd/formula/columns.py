@@ -60,3 +60,8 @@ def rounded_or_levels(values: Column) -> Column:
 def level_name(level: object) -> str:
     """A level as users would type it: 1990, not 1990.0."""
     return str(int(level)) if isinstance(level, float) and level.is_integer() else str(level)
+
+
+def code_name(code: object) -> str:
+    """The same for an arm or a kind of event, where 1, 1.0, True and "1" are one code."""
+    return level_name(int(code) if isinstance(code, bool | np.bool_) else code)

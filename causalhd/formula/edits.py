@@ -6,7 +6,7 @@ from collections.abc import Iterable, Mapping
 from functools import partial
 
 from causalhd.errors import Edit
-from causalhd.formula.spelling import QUOTED, split
+from causalhd.formula.spelling import DOT, QUOTED, split
 
 Texts = Mapping[str, str]  # the formula, and keep= and absorb= if given
 
@@ -49,6 +49,6 @@ def _without(terms: tuple[str, ...], text: str) -> str:
     unwanted = {"".join(term.split()): term for term in terms}
     pieces = {"".join(piece.split()): piece for piece in split(text, r"\+")}
     left = " + ".join(piece for key, piece in pieces.items() if key not in unwanted)
-    if not re.search(r"[*^/#]|(?<![\w.])\.(?![\w.])", left):
+    if not re.search(rf"[*^/#]|{DOT}", left):
         return left
     return " - ".join([left, *(term for key, term in unwanted.items() if key not in pieces)])

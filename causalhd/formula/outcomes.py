@@ -5,11 +5,8 @@ from collections.abc import Sequence
 from dataclasses import dataclass
 
 from causalhd.formula.edits import written
-from causalhd.formula.spelling import blanked, split
+from causalhd.formula.spelling import DOT, TILDE, blanked, split
 from causalhd.formula.terms import outcome_terms, term_name, term_text, variables_of
-
-_TILDE = "~(?!=)"
-_DOT = re.compile(r"(?<![\w.])\.(?![\w.])")
 
 
 @dataclass(frozen=True)
@@ -27,7 +24,7 @@ def each_outcome(formula: str, keep: str | None, columns: tuple[str, ...]) -> li
     terms, each = outcome_terms(formula, columns), []
     if len(terms) == 1:
         return [OneOutcome(term_name(terms[0]), term_text(terms[0]), formula, keep)]
-    right = split(formula, _TILDE)[1]
+    right = split(formula, TILDE)[1]
     for term in terms:
         others = [name for name in variables_of(terms) if name not in variables_of([term])]
         own = f"{term_text(term)} ~ {_dot_without(right, others)}"
@@ -37,16 +34,16 @@ def each_outcome(formula: str, keep: str | None, columns: tuple[str, ...]) -> li
 
 def with_outcomes(formula: str, outcomes: Sequence[OneOutcome]) -> str:
     """The formula with these on its left."""
-    return " ~ ".join([" + ".join(outcome.text for outcome in outcomes), *split(formula, _TILDE)[1:]])
+    return " ~ ".join([" + ".join(outcome.text for outcome in outcomes), *split(formula, TILDE)[1:]])
 
 
 def with_stand_in(formula: str, keep: str | None, columns: tuple[str, ...], column: str) -> tuple[str, str | None]:
     """The formula and keep= with one column for the outcomes, whose own columns "." still leaves out."""
     own = [name for name in variables_of(outcome_terms(formula, columns)) if name != column]
-    return f"{written(column)} ~ {_dot_without(split(formula, _TILDE)[1], own)}", keep and _dot_without(keep, own)
+    return f"{written(column)} ~ {_dot_without(split(formula, TILDE)[1], own)}", keep and _dot_without(keep, own)
 
 
 def _dot_without(text: str, names: Sequence[str]) -> str:
-    for dot in reversed(list(_DOT.finditer(blanked(text))) if names else []):
+    for dot in reversed(list(re.finditer(DOT, blanked(text))) if names else []):
         text = f"{text[: dot.start()]}({' - '.join(['.', *map(written, names)])}){text[dot.end() :]}"
     return text

@@ -6,6 +6,8 @@ from collections import Counter
 from collections.abc import Callable, Collection
 
 QUOTED = r"""`[^`]*`|"[^"]*"|'[^']*'"""
+TILDE = "~(?!=)"  # in Stata, ~= means "is not"
+DOT = r"(?<![\w.])\.(?![\w.])"  # the one that stands for all other columns
 _ATOM = r"[\w.]+"  # in blanked text, also a quoted name or a whole call
 _STATA_PREFIX = re.compile(r"(i|c|i?b(\d+))\.(.+)")
 _R_INFIX = {"%in%": "inlist({}, {})", "%%": "({} % {})", "%/%": "({} // {})"}
@@ -59,7 +61,9 @@ def from_stata(text: str, columns: Collection[str]) -> str:
         if prefixed is None:
             return f"C({atom})"
         kind, base, name = prefixed.groups()
-        return name if kind == "c" else f"C({name}, Treatment({base}))" if base else f"C({name})"
+        if kind == "c":
+            return name
+        return f"C({name}, Treatment({base}))" if base else f"C({name})"
 
     def product(factors: tuple[list[str], ...]) -> str:
         powers = Counter(itertools.chain(*factors))

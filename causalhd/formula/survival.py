@@ -6,7 +6,7 @@ from collections.abc import Sequence
 from dataclasses import dataclass
 
 from causalhd.errors import CausalError
-from causalhd.formula.columns import level_name
+from causalhd.formula.columns import code_name
 from causalhd.formula.edits import replacing
 from causalhd.formula.factors import Factor, lookup
 from causalhd.formula.spelling import split
@@ -65,8 +65,3 @@ def _codes(text: str) -> tuple[str, ...]:
     except (ValueError, SyntaxError):
         raise CausalError(f"censored= takes a code of the event or a list of them, not {text}. {_SHAPE}") from None
     return tuple(map(code_name, codes if isinstance(codes, list | tuple) else [codes]))
-
-
-def code_name(code: object) -> str:
-    """So that 1, 1.0, True and "1" are one code."""
-    return level_name(int(code) if isinstance(code, bool) else code)

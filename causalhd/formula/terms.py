@@ -21,7 +21,7 @@ from causalhd.errors import CausalError, Edit, closest, listing, nearest
 from causalhd.formula import expressions
 from causalhd.formula.edits import dropping, replacing, written
 from causalhd.formula.factors import Factor, lookup
-from causalhd.formula.spelling import from_stata, split, without_packages
+from causalhd.formula.spelling import TILDE, from_stata, split, without_packages
 from causalhd.limits import require_width
 
 SHAPE = "Write 'outcome ~ treatment | controls', with instruments after a second bar."
@@ -131,7 +131,7 @@ def _sides(formula: str, columns: tuple[str, ...]) -> tuple[Any, ...]:
 
 def _refuse_instruments_of_fixest(formula: str) -> None:
     """fixest writes 'y ~ controls | fixed effects | treatment ~ instruments'."""
-    if formula.count("~") < 2 or len(sides := split(formula, "~(?!=)")) != 3:
+    if formula.count("~") < 2 or len(sides := split(formula, TILDE)) != 3:
         return
     outcome, middle, instruments = sides
     *others, treatment = split(middle, r"\|")

@@ -18,7 +18,7 @@ from causalhd.errors import CausalError
 from causalhd.formula.columns import Column, rounded_or_levels
 from causalhd.formula.edits import written
 from causalhd.formula.factors import lookup
-from causalhd.formula.spelling import split
+from causalhd.formula.spelling import TILDE, split
 from causalhd.formula.terms import Term, term_name, term_text, variables_of, without_columns
 from causalhd.imputation.chain import Chain, Incomplete
 from causalhd.imputation.gaps import is_factor
@@ -98,7 +98,7 @@ def _of_the_complete_controls(
     controls = " + ".join(dict.fromkeys(term_text(term) for term in terms if term)) or "1"
     ranks, name = np.full(len(data.index), np.nan), term_name(data.roles.outcome)
     ranks[data.rows] = pd.DataFrame(dict(enumerate(keys))).groupby([*range(len(keys))], dropna=False).ngroup()
-    formula = " | ".join([f"{written(name)} ~ {split(head, '~(?!=)')[1]}", controls, *rest[1:]])
+    formula = " | ".join([f"{written(name)} ~ {split(head, TILDE)[1]}", controls, *rest[1:]])
     bare = replace(request, formula=formula, keep=None, absorb=None, missing="drop", incomplete_controls=False)
     return build_design(bare, table.with_columns({name: ranks}))
 

@@ -11,17 +11,16 @@ DRAWS = 20_000
 def t_draws(covariance: Array, df: float, seed: int) -> Array:
     """The law of the normal multiplier bootstrap, drawn at a cost that is free of n."""
     scale = np.sqrt(covariance.diagonal())
-    values, vectors = np.linalg.eigh(covariance / np.outer(scale, scale))
-    root = (vectors * np.sqrt(np.maximum(values, 0))) @ vectors.T  # symmetric, so free of eigenvector signs
     rng = generator(seed)
-    draws = rng.standard_normal((DRAWS, len(scale))) @ root
+    draws = multiplier_draws(covariance / np.outer(scale, scale), DRAWS, rng)
     return draws if np.isinf(df) else draws / np.sqrt(rng.chisquare(df, (DRAWS, 1)) / df)
 
 
 def multiplier_draws(covariance: Array, count: int, rng: np.random.Generator) -> Array:
     """`count` normal multiplier draws of the error."""
     values, vectors = np.linalg.eigh(covariance)
-    return rng.standard_normal((count, len(values))) @ ((vectors * np.sqrt(np.maximum(values, 0))) @ vectors.T)
+    root = (vectors * np.sqrt(np.maximum(values, 0))) @ vectors.T  # symmetric, so free of eigenvector signs
+    return rng.standard_normal((count, len(values))) @ root
 
 
 def joint_critical_value(draws: Array, alpha: float) -> float:

@@ -18,12 +18,17 @@ def residual_df(design: Design, rank: int, clusterings: list[Array] | None = Non
     return design.n - rank - absorbed.effects.nominal_rank(clusterings or [], absorbed.order)
 
 
+def stata_factor(design: Design, df: int) -> float:
+    """On a sandwich, for the parameters that leave `df`. With clusters, the sandwich has G / (G - 1) already."""
+    return (design.n if design.clusters is None else design.n - 1) / df
+
+
 def textbook(estimate: Estimate, design: Design, rank: int, *, equal_variances: bool) -> Estimate:
     """The estimate with its covariance and degrees of freedom. `rank` counts the intercept too."""
     sampling, n, residuals = design.sampling, design.n, estimate.residuals
     assert estimate.influence is not None and residuals is not None and residuals.values is not None
     left = max(residual_df(design, rank, sampling.clusterings), 1)
-    factor = (n if sampling.clusters is None else n - 1) / left if sampling.strata is None else 1.0
+    factor = stata_factor(design, left) if sampling.strata is None else 1.0
     if equal_variances:
         noise = design.weights @ residuals.values**2 / left
         covariance = noise * (residuals.weights.T / design.weights) @ residuals.weights
@@ -36,15 +41,9 @@ def textbook(estimate: Estimate, design: Design, rank: int, *, equal_variances: 
 
 
 def _two_way(influence: Array, sampling: Sampling) -> Array:
-    """All three sandwiches take the G / (G - 1) of the clustering with fewer clusters."""
-
-    def plain(clusters: Array) -> Array:
-        totals = Sampling.of(len(clusters), clusters).totals(influence) / len(clusters)
-        return totals.T @ totals
-
-    fewer, more = sampling.clusterings
-    count = fewer.max() + 1
-    return (plain(fewer) + plain(more) - plain(sampling.cells)) * count / (count - 1)
+    """fixest's convention: all three parts take the G / (G - 1) of the clustering with fewer clusters."""
+    fewer, more, cells = (totals / len(influence) for totals in sampling.two_way_totals(influence))
+    return (fewer.T @ fewer + more.T @ more - cells.T @ cells) * len(fewer) / (len(fewer) - 1)
 
 
 def _clipped(covariance: Array) -> Array:

@@ -8,7 +8,7 @@ from scipy.special import chdtri
 
 from causalhd.arrays import Array
 from causalhd.learners.lasso import lasso_penalty
-from causalhd.learners.plug_in import PlugIn
+from causalhd.learners.plug_in import ALWAYS_ALLOWED, PlugIn, most_selected
 from causalhd.learners.refit import conditioned, projection_on
 from causalhd.solvers.by_arm import ArmLeastSquares, Multinomial
 from causalhd.solvers.engine import minimise
@@ -25,12 +25,9 @@ class GroupFit:
     coef: Array  # p x arms, as the penalty left them
 
 
-def multinomial_logit(sample: Sample, arm: Array, columns: Array, ridge: float = 0.0) -> Array:
-    """Each row's probability of each arm 0, 1, ... Raises `Unbounded` if the columns separate all the arms.
-
-    `ridge` is on the summed loss.
-    """
-    fitted, penalty = conditioned(sample, columns, projection_on(sample, columns), ridge)
+def multinomial_logit(sample: Sample, arm: Array, columns: Array) -> Array:
+    """Each row's probability of each arm 0, 1, ... Raises `Unbounded` if the columns separate all the arms."""
+    fitted, penalty = conditioned(sample, columns, projection_on(sample, columns))
     problem = Multinomial(fitted, arm)
     minimise(problem, penalty)
     return problem.probability.T
@@ -62,7 +59,7 @@ def outcome_group_lasso(
 
     variance = np.column_stack([np.where(arm.sd > 0, arm.sd**2, np.inf) for arm in arms]) * shares
     explained = np.where(kept, -1, (problem.gradient**2 / variance).sum(axis=1))
-    start = np.union1d(np.flatnonzero(kept), np.argsort(-explained, kind="stable")[:5])
+    start = np.union1d(np.flatnonzero(kept), np.argsort(-explained, kind="stable")[:ALWAYS_ALLOWED])
     return GroupFit(_settle(solve, start, rule, len(arms), sample.n, min(arm.n for arm in arms), kept), problem.slopes)
 
 
@@ -96,8 +93,8 @@ def _settle(
 
     `solve(columns, level)` takes loadings from the refit on those columns, and returns each group's size.
     """
-    level = rule.c * np.sqrt(chdtri(df, (rule.gamma or 0.1 / np.log(n)) / max((~kept).sum(), 1)) / n)
-    selected, most = start, max(5, smallest // 5)
+    level = rule.c * np.sqrt(chdtri(df, rule.gamma_for(n) / max((~kept).sum(), 1)) / n)
+    selected, most = start, most_selected(smallest)
     for turn in range(rule.max_rounds):
         sizes = solve(selected, level if turn else level / 2) * ~kept
         if turn and np.count_nonzero(sizes) > most:

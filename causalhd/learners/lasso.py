@@ -75,7 +75,6 @@ def cv_lasso(
     *,
     logistic: bool = False,
     kept: Array | None = None,
-    one_error: bool = False,
     path: Path = Path(),
 ) -> tuple[Fit, Curve]:
     """The lasso at the level of least held-out loss. Responses can share folds as `training_samples`."""
@@ -91,5 +90,4 @@ def cv_lasso(
         patience=path.patience,
         tolerance=path.tolerance,
     )
-    level = curve.within_one_error if one_error else curve.best
-    return lasso(sample, y, level, logistic=logistic, kept=kept), curve
+    return lasso(sample, y, curve.best, logistic=logistic, kept=kept), curve

@@ -16,6 +16,13 @@ from causalhd.solvers.penalty import Penalty
 from causalhd.solvers.quadratic import LeastSquares
 from causalhd.solvers.sample import Sample
 
+ALWAYS_ALLOWED = 5  # columns, however few the rows; the first loadings come from a fit on as many, as in the paper
+_ROWS_PER_COLUMN = 5  # with fewer, the refit's residuals are too small to set the loadings
+
+
+def most_selected(rows: int) -> int:
+    return max(ALWAYS_ALLOWED, rows // _ROWS_PER_COLUMN)
+
 
 @dataclass(frozen=True)
 class PlugIn:
@@ -36,8 +43,11 @@ class PlugIn:
         if self.gamma is not None:
             require_between("gamma", self.gamma, 0, 1)
 
+    def gamma_for(self, n: int) -> float:
+        return self.gamma or 0.1 / np.log(n)
+
     def level(self, n: int, p: int) -> float:
-        return float(-self.c * ndtri((self.gamma or 0.1 / np.log(n)) / (2 * max(p, 1))) / np.sqrt(n))
+        return float(-self.c * ndtri(self.gamma_for(n) / (2 * max(p, 1))) / np.sqrt(n))
 
     def heavier(self) -> "PlugIn":
         return replace(self, c=1.25 * self.c)
@@ -64,13 +74,13 @@ def plug_in_lasso(
     candidates = ~kept if excluded is None else ~kept & ~excluded
     level = rule.level(sample.n, np.count_nonzero(candidates))
     information = min(np.count_nonzero(y[sample.rows] == k) for k in (0, 1)) if logistic else sample.n
-    most, problem = max(5, information // 5), problem_for(sample, loss_for(y, logistic))
+    most, problem = most_selected(information), problem_for(sample, loss_for(y, logistic))
     if logistic:
         start = kept.nonzero()[0]
         fit = refit(sample, y, start, logistic) if len(start) else _refitted(problem, start)
     else:
         correlation = np.abs(problem.gradient[:, 0]) / np.where(sample.sd > 0, sample.sd, np.inf)
-        fit = _refitted(problem, (kept | _largest(correlation, candidates, 5)).nonzero()[0])
+        fit = _refitted(problem, (kept | _largest(correlation, candidates, ALWAYS_ALLOWED)).nonzero()[0])
     residual = y - fit.fitted
     spread = total = sample.spread(y)
     # A floor, since columns whose rows are all fitted exactly have no loading.
@@ -82,7 +92,8 @@ def plug_in_lasso(
         tolerance = 1e-6 if logistic and rule.post else TOLERANCE  # a refit needs only the support
         minimise(problem, Penalty(np.maximum(levels, floor)), tolerance)
         chosen = candidates & (problem.coef[:, 0] != 0)
-        if (count := np.count_nonzero(chosen)) > most:
+        count = np.count_nonzero(chosen)
+        if count > most:
             if turn > 0:  # overfitted residuals shrink the loadings, which admits yet more columns
                 return plug_in_lasso(sample, y, rule.heavier(), logistic=logistic, kept=kept, excluded=excluded)
             chosen = _largest(np.abs(problem.coef[:, 0]) * sample.sd, chosen, most)
@@ -90,7 +101,8 @@ def plug_in_lasso(
         if rule.post and turn > 0 and selected.tolist() == fit.selected.tolist():
             break
         fit = _refitted(problem, selected) if rule.post else current_fit(problem, logistic)
-        previous, spread = spread, sample.spread(residual := y - fit.fitted)
+        residual = y - fit.fitted
+        previous, spread = spread, sample.spread(residual)
         settled = not rule.post and abs(spread - previous) < 1e-8 * previous
         if settled or count == 0 or spread < 1e-6 * total:
             break

@@ -28,11 +28,8 @@ def useful_ranks(design: Design, skewed: dict[int, Array]) -> dict[int, Array]:
             bends.append(bend)
     if not ranks or is_plentiful(design, design.p + len(ranks), by_arm=bool(design.assignment.levels)):
         return ranks
-    scores, residual = (
-        Sample(np.array(bends).T, design.weights, design.clusters),
-        design.y - outcome_lasso(design).fitted,
-    )
-    evident = np.sqrt(sample.n) * np.abs(scores.cross(residual)) > _EVIDENCE * scores.loadings(residual)
+    residual = design.y - outcome_lasso(design).fitted
+    evident = Sample(np.array(bends).T, design.weights, design.clusters).score_test(residual, _EVIDENCE)
     return {j: rank for (j, rank), shown in zip(ranks.items(), evident) if shown}
 
 

@@ -21,7 +21,7 @@ from causalhd.learners.levels import LevelMeans, predicts
 from causalhd.learners.plug_in import PlugIn, plug_in_lasso
 from causalhd.learners.refit import projection_on
 from causalhd.learners.samples import whole_sample
-from causalhd.learners.union import assignment_lasso, outcome_lasso
+from causalhd.learners.union import arms_with_a_propensity, assignment_lasso, outcome_lasso
 from causalhd.matrices import passes
 from causalhd.solvers.projection import Projection
 
@@ -36,9 +36,7 @@ def with_summaries(design: Design) -> Design:
     """Large factors are replaced by such columns. Other codes get them if they matter beyond the selected ones."""
     if not design.controls.code_rows.any():
         return design
-    responses = {design.outcome: design.y}
-    for part in filter(None, [design.treatment, design.instrument]):
-        responses |= dict(zip(part.labels, part.columns.T))
+    responses = design.responses
     factors = _large_factors(design, list(responses.values()))
     levels = np.any([np.zeros(design.p, dtype=bool), *factors.values()], axis=0)
     held = np.flatnonzero(~levels)[_chosen(design.without(levels) if factors else design)]
@@ -105,7 +103,7 @@ def _chosen(design: Design) -> Array:
     """The controls that lassos choose for the outcome or the assignment."""
     part, fits = design.assignment, [outcome_lasso(design)]
     if part.levels:
-        fits += [assignment_lasso(design, PlugIn(), arm) for arm in range(len(part.levels) == 2, len(part.levels))]
+        fits += [assignment_lasso(design, PlugIn(), arm) for arm in arms_with_a_propensity(len(part.levels))]
     else:
         fits += [plug_in_lasso(whole_sample(design), values, PlugIn(), kept=design.kept) for values in part.columns.T]
     return np.unique(np.concatenate([fit.selected for fit in fits]))

@@ -11,21 +11,25 @@ from causalhd.design.columns import standardise
 from causalhd.design.design import is_binary
 from causalhd.learners.completion import Choice
 from causalhd.learners.group_lasso import GroupFit
-from causalhd.learners.plug_in import PlugIn, plug_in_lasso
+from causalhd.learners.plug_in import ALWAYS_ALLOWED, PlugIn, plug_in_lasso
 from causalhd.learners.refit import Fit
 from causalhd.learners.samples import arm_sample, whole_sample
 from causalhd.matrices import passes
 from causalhd.solvers.sample import Sample
+
+_ROWS_PER_CONTROL = 10  # of the smallest arm, which has a regression of its own on the union
+_HEAVIEST = 1.2  # a rule's c; this is past the published 1.1, so what is still selected is no noise
 
 
 def capped_union(
     select: Callable[[PlugIn], Iterable[Fit | GroupFit]], rule: PlugIn, kept: Array, smallest_arm: int
 ) -> Array:
     """The union of some fits' columns, under heavier penalties while it is large for the smallest arm."""
-    chosen, most = kept.copy(), np.count_nonzero(kept) + max(5, smallest_arm // 10)
+    chosen = kept.copy()
+    most = np.count_nonzero(kept) + max(ALWAYS_ALLOWED, smallest_arm // _ROWS_PER_CONTROL)
     for fit in select(rule):
         chosen[fit.selected] = True
-        if np.count_nonzero(chosen) > most and rule.c <= 1.2:  # the remaining fits need not be made
+        if np.count_nonzero(chosen) > most and rule.c <= _HEAVIEST:  # the remaining fits need not be made
             return capped_union(select, rule.heavier(), kept, smallest_arm)
     return chosen.nonzero()[0]
 
@@ -49,6 +53,11 @@ def outcome_lasso(design: Design) -> Fit:
     )
 
 
+def arms_with_a_propensity(count: int) -> Sequence[int]:
+    """Of two arms, the second's chance gives the first's. Of more, each has a model of its own."""
+    return [1] if count == 2 else range(count)
+
+
 def assignment_lasso(design: Design, rule: PlugIn, arm: int = 1) -> Fit:
     """The plug-in logistic lasso for being in one arm of the assignment."""
     member = (design.assignment.arm == arm).astype(float)
@@ -62,7 +71,7 @@ def union_of_controls(design: Design, rule: PlugIn, *, complete: bool = True) ->
     """The controls that predict the outcome, the assignment, or take-up under an instrument."""
     count = len(design.assignment.levels)
     arms = [arm_sample(design, arm) for arm in range(count)]
-    modelled = [] if design.propensity is not None else [1] if count == 2 else range(count)
+    modelled = arms_with_a_propensity(count) if design.propensity is None else []
     taken = design.d if design.instrument else None
 
     def select(rule: PlugIn) -> Iterator[Fit]:

@@ -9,6 +9,7 @@ import pandas as pd
 
 from causalhd.arrays import Array
 from causalhd.errors import CausalError, listing
+from causalhd.formula.columns import level_name
 
 _DIGITS = re.compile(r"(\d+)")
 _NUMBER = re.compile(r"[-+]?\d+(\.\d+)?")
@@ -99,4 +100,4 @@ def unevenly_spaced(periods: pd.Index) -> bool:
 def period_name(period: object) -> str:
     if isinstance(period, pd.Timestamp) and period == period.normalize():
         return str(period.date())
-    return str(int(period)) if isinstance(period, float) and period.is_integer() else str(period)
+    return level_name(period)

@@ -72,13 +72,13 @@ def refuse_reproduced_roles(design: Design) -> None:
     """With few controls, test them all together. With more, a method tests the set that it fits."""
     if not 1 < design.p <= min(100, design.n // 2):
         return
-    parts = [design.treatment, *filter(None, [design.instrument])]
-    roles = {design.outcome: design.y} | {k: v for part in parts for k, v in zip(part.labels, part.columns.T)}
+    responses = design.responses
     some = slice(None, None, max(1, design.n // (4 * design.p + 100)))  # an exact relation holds on any rows
     screen = Projection(design.x[some], design.weights[some])
-    screened = np.column_stack([values[some] for values in roles.values()])
-    for (name, values), left, total in zip(roles.items(), screen.residual(screened).var(axis=0), screened.var(axis=0)):
-        if left <= 1e-8 * total > 0:
+    screened = np.column_stack([values[some] for values in responses.values()])
+    unexplained, totals = screen.residual(screened).var(axis=0), screened.var(axis=0)
+    for (name, values), left, total in zip(responses.items(), unexplained, totals):
+        if total > 0 and left <= 1e-8 * total:
             refuse_reproduced(design, Projection(design.x, design.weights), np.arange(design.p), values, name)
 
 

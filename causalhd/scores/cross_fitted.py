@@ -11,6 +11,7 @@ from causalhd.errors import CausalError
 from causalhd.inference import Estimate
 from causalhd.inference.corrections import corrected, covariance_of
 from causalhd.learners.crossfit import Learner, Nuisance
+from causalhd.learners.union import arms_with_a_propensity
 from causalhd.scores.propensity import Arms
 
 
@@ -49,7 +50,7 @@ def by_arm(
 
 
 def membership(arms: Arms, name: str, learner: Learner) -> list[Nuisance]:
-    among = [] if arms.known else [1] if arms.count == 2 else range(arms.count)
+    among = [] if arms.known else arms_with_a_propensity(arms.count)
     return [Nuisance(name, (arms.arm == k) * 1.0, learner, binary=True) for k in among]
 
 

@@ -21,7 +21,9 @@ from causalhd.learners.search.terms import Term, raw
 from causalhd.solvers.projection import Projection
 from causalhd.solvers.sample import Sample
 
-_PLENTIFUL = 10  # rows for each control, from which adjusting for all costs about 5% of the error
+# From which no control is left out. A curve has no top-up to make up for one, so it keeps them all at half the rows
+# that `Choice` asks for, which adds about 5% to the error.
+_ROWS_PER_CONTROL = 10
 _KNOTS = 3  # times n^(1/5), the usual rate
 _OUTER_KNOT = 0.005  # of the rows lie beyond each; a spline is a line there, so it is well outside the doses shown
 _ROWS_IN_STRATUM = 50  # enough for their range to show which doses such rows get
@@ -86,7 +88,7 @@ class DoseModel:
 
     def _linear_controls(self, dose: Array) -> Array:
         design = self.design
-        if design.p * _PLENTIFUL <= design.n:
+        if design.p * _ROWS_PER_CONTROL <= design.n:
             return np.arange(design.p)
         sample, kept = whole_sample(design), np.flatnonzero(design.kept)
         chosen = [plug_in_lasso(sample, values, PlugIn()).selected for values in (design.y, dose)]

@@ -12,6 +12,7 @@ from causalhd.errors import CausalError
 from causalhd.inference.corrections import side_by_side
 from causalhd.inference.estimate import Estimate, Riesz
 from causalhd.inference.residuals import Residuals
+from causalhd.inference.textbook import stata_factor
 from causalhd.learners.samples import whole_sample
 from causalhd.learners.union import absorbed_inflation
 from causalhd.reuse import once
@@ -110,10 +111,14 @@ def regress(
 
 def _published_factor(design: Design, fit: Regression, variance: Variance) -> float:
     """By which Stata's and hdm's formulas multiply the errors."""
-    n, absorbed, rank = design.n, design.absorbed, fit.projection.rank
-    if design.clusters is not None:  # the sandwich adds G / (G - 1)
-        return float(np.sqrt((n - 1) / (n - rank - absorbed.unnested_rank)))
-    return float(np.sqrt(n / (n - rank - absorbed.rank + (variance == "hdm"))))
+    df = design.n - fit.projection.rank
+    if design.clusters is not None:
+        df -= design.absorbed.unnested_rank
+    else:
+        df -= design.absorbed.rank
+        if variance == "hdm":  # it counts one parameter fewer
+            df += 1
+    return float(np.sqrt(stata_factor(design, df)))
 
 
 def topped_up(design: Design, fit: Regression) -> Array:

@@ -27,12 +27,6 @@ class Curve:
     def best(self) -> float:
         return float(self.grid[self.loss.argmin()])
 
-    @property
-    def within_one_error(self) -> float:
-        """The largest level whose loss is within one standard error of the least."""
-        least = self.loss.argmin()
-        return float(self.grid[np.argmax(self.loss <= self.loss[least] + self.error[least])])
-
 
 def cross_validate(
     sample: Sample,

@@ -98,6 +98,10 @@ class Sample:
         floor = (score @ score) * self.sd**2 * (self.code_rows > 0)
         return np.sqrt(self.n * np.maximum(squares, floor))
 
+    def score_test(self, residual: Array, critical: float) -> Array:
+        """Whether each column's t statistic for predicting the residual is beyond the critical value."""
+        return np.sqrt(self.n) * np.abs(self.cross(residual)) > critical * self.loadings(residual)
+
     def covariances(self, columns: Array) -> Array:
         """Rows of the covariance matrix. Each is computed once, in a batch with the others asked for."""
         new = columns[self._slot[columns] < 0] if self._cached < self.p else columns[:0]

@@ -32,7 +32,8 @@ def test_cross_validation_matches_glmnet():
     folds, expected = np.arange(sample.n) % 5, case["expected"]
     _, curve = cv_lasso(sample, y, folds, path=Path(tolerance=1e-9))
     squared_error, spread = 2 * curve.loss.min(), 2 * curve.error[curve.loss.argmin()]  # our loss is half of it
-    found = [curve.grid[0], curve.best, curve.within_one_error, squared_error, spread]
+    within_one_error = curve.grid[2 * curve.loss <= squared_error + spread].max()
+    found = [curve.grid[0], curve.best, within_one_error, squared_error, spread]
     assert found == pytest.approx(list(expected.values()), rel=case["rtol"])
     assert cv_lasso(sample, y, folds)[1].best == pytest.approx(curve.best)
 

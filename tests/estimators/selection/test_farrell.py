@@ -7,7 +7,7 @@ from hypothesis import strategies as st
 import causalhd as chd
 from causalhd.learners.group_lasso import assignment_group_lasso, multinomial_logit, outcome_group_lasso
 from causalhd.learners.plug_in import PlugIn
-from causalhd.solvers.by_arm import ArmLeastSquares
+from causalhd.solvers.by_arm import ArmLeastSquares, Multinomial
 from causalhd.solvers.engine import minimise
 from causalhd.solvers.newton import Unbounded
 from causalhd.solvers.penalty import Penalty
@@ -94,4 +94,7 @@ def test_a_ridge_settles_separated_arms():
 
     x, arm = np.linspace(-1, 1, 90)[:, None], np.arange(90) // 30
     expected = LogisticRegression(C=0.5, tol=1e-10).fit(x, arm).predict_proba(x)
-    assert multinomial_logit(Sample(x), arm, np.arange(1), ridge=2.0) == pytest.approx(expected, abs=1e-5)
+    problem = Multinomial(Sample(x), arm)
+    minimise(problem, Penalty(np.zeros(1), ridge=2 / len(x)))
+    probability = problem.probability.T
+    assert probability == pytest.approx(expected, abs=1e-5)
