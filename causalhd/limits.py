@@ -7,7 +7,8 @@ import psutil
 
 from causalhd.errors import CausalError, TooLarge
 
-MAX_COLUMNS = 100_000
+MAX_COLUMNS = 100_000  # a formula that multiplies out to more is a slip
+_SURELY_FITS = 2**26  # bytes; up to these, the system is not asked for its limits, which would slow a small fit
 _MEMBERSHIP, _CGROUPS = Path("/proc/self/cgroup"), Path("/sys/fs/cgroup")
 
 
@@ -43,7 +44,7 @@ def _cgroup_limit_files() -> list[Path]:
 
 def require_memory(size: float, what: str, remedy: str) -> None:
     """Refuse, before it is built, anything past half of the usable memory."""
-    if size > 2**26 and size > (limit := usable_memory() / 2):
+    if size > _SURELY_FITS and size > (limit := usable_memory() / 2):
         raise TooLarge(
             f"{what} would take {size / 2**30:,.1f} GB, and the limit is half of this machine's memory "
             f"or of its container's ({limit / 2**30:,.1f} GB). {remedy}"

@@ -8,7 +8,7 @@ import numpy as np
 from causalhd.arrays import Array
 from causalhd.errors import ConvergenceError
 
-_STEPS = 60
+_STEPS = 60  # halvings included; the likelihood is concave, so a fit that uses them all has no optimum within reach
 _MOST_INDEX = 30.0  # of a log relative hazard; beyond it sums over risk sets lose the other rows
 
 

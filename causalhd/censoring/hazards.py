@@ -74,10 +74,10 @@ def fit_hazards(design: Design, follow_up: FollowUp) -> Hazards:
 
 def _chosen(bare: Predictors, endings: list["_Ending"]) -> Predictors:
     """What predicts any of the endings, since a control that moves two of them need be evident in only one."""
-    common = [ending for ending in endings if ending.count >= _LEAST_TO_SELECT]
-    selected = [ending.lasso(bare) for ending in common]
+    frequent = [ending for ending in endings if ending.count >= _LEAST_TO_SELECT]
+    selected = [ending.lasso(bare) for ending in frequent]
     linear = predictors = bare.adding(np.concatenate([np.flatnonzero(bare.design.kept), *selected]))
-    for ending in common:
+    for ending in frequent:
         predictors = predictors.widened(ending.ends - ending.expected(linear))
     return predictors
 
@@ -100,7 +100,8 @@ class _Ending:
         return self._fitted[1:]
 
     def expected(self, predictors: Predictors) -> Array:
-        (strata, coef), expected = self._common(predictors), np.empty(len(self.ends))
+        strata, coef = self._common(predictors)
+        expected = np.empty(len(self.ends))
         for own, (sets, columns) in zip(self.rows, strata):
             expected[own] = sets.expected(relative_hazards(columns, coef))
         return expected
@@ -109,15 +110,17 @@ class _Ending:
         """Given its baseline, a Cox model is a Poisson regression with the expected events as exposure."""
         sample, expected = whole_sample(predictors.design), self.expected(predictors)
         problem = Newton(sample, Poisson(self.ends), np.log(np.maximum(expected, 1e-12) / expected.mean()))
-        levels = sample.loadings(self.ends - expected) * PlugIn().level(sample.n, sample.p)
+        level = PlugIn().level(sample.n, sample.p)
+        levels = sample.loadings(self.ends - expected) * level
         # A rare level whose rows were barely at risk has no loading, and would go free.
-        floor = 0.5 * np.sqrt(sample.shares @ expected) * PlugIn().level(sample.n, sample.p)
+        floor = 0.5 * np.sqrt(sample.shares @ expected) * level
         selected = minimise(problem, lasso_penalty(sample, np.maximum(levels, floor)), 1e-6)
         return selected[np.argsort(-np.abs(problem.coef[selected, 0]))[: self.count // _EVENTS_PER_CONTROL]]
 
     def is_predicted_by(self, hazards: list[Hazard], predictors: Predictors) -> bool:
         """By the likelihood ratio of the arms' models to their baselines alone."""
-        if not self.count or not (width := len(self._common(predictors)[1])):
+        width = len(self._common(predictors)[1]) if self.count else 0
+        if not width:
             return False
         gain = 0.0
         for sets, own in zip(self.sets, hazards):
@@ -128,7 +131,8 @@ class _Ending:
     def by_arm(self, predictors: Predictors) -> list[Hazard]:
         if not self.count:
             return [Hazard(Baseline(np.empty(0), np.empty(0)), np.ones(len(own))) for own in self.rows]
-        (strata, common), hazards = self._common(predictors), []
+        strata, common = self._common(predictors)
+        hazards = []
         for sets, columns in strata:
             coef = cox([(sets, columns)], common, _ARM_RIDGE * len(common)) if len(strata) > 1 else common
             relative = relative_hazards(columns, coef)

@@ -24,37 +24,41 @@ def default_horizon(design: Design, follow_up: FollowUp) -> float:
     arm, latest = arms_of(design), []
     for k in range(arm.max() + 1):
         times = np.sort(follow_up.time[arm == k])
-        latest.append(times[-min(max(_DEFAULT_ROWS, math.ceil(_DEFAULT_SHARE * len(times))), len(times) // 2)])
+        followed = max(_DEFAULT_ROWS, math.ceil(_DEFAULT_SHARE * len(times)))
+        latest.append(times[-min(followed, len(times) // 2)])
     return float(min(latest))
 
 
 def require_reached(design: Design, follow_up: FollowUp, horizon: float) -> None:
     """Refuse a horizon that almost nobody in some arm reaches, or before which too little happens."""
-    cut, arm, name = follow_up.until(horizon), arms_of(design), follow_up.time_name
-    events = int((cut.status == EVENT).sum())
-    if cut.time.max() < horizon:
-        problem = f"No row is followed until {name} = {horizon:g}: the longest time is {cut.time.max():g}."
-    elif min(events, design.n - events) < LEAST_EVENTS:
-        problem = (
-            f"By {name} = {horizon:g}, {events:,} of the {design.n:,} rows have had the event, and an interval needs "
-            f"{LEAST_EVENTS} with it and {LEAST_EVENTS} without."
-        )
-    else:
-        for k, label in enumerate(arm_names(design)):
-            time, status = cut.time[arm == k], cut.status[arm == k]
-            left = int((time == horizon).sum())
-            if left < LEAST_IN_ARM and _chance_of_follow_up(time, status) < _LITTLE_CENSORING:
-                problem = (
-                    f"In {label}, {counted(left, 'row')} {'is' if left == 1 else 'are'} still followed at {name} = "
-                    f"{horizon:g}, and an interval needs {LEAST_IN_ARM}."
-                )
-                break
-        else:
-            return
+    problem = _problem_with(design, follow_up.until(horizon), horizon)
+    if problem is None:
+        return
+    arm, name = arms_of(design), follow_up.time_name
     usual = default_horizon(design, follow_up)
     last = min(np.sort(follow_up.time[arm == k])[-LEAST_IN_ARM:][0] for k in range(arm.max() + 1))
     offered = [_rounded_down(time) for time in (usual, last) if time > 0]
     raise CausalError(f"{problem} The horizon is in the units of {name}.", *({"horizon": time} for time in offered))
+
+
+def _problem_with(design: Design, cut: FollowUp, horizon: float) -> str | None:
+    arm, name, events = arms_of(design), cut.time_name, int((cut.status == EVENT).sum())
+    if cut.time.max() < horizon:
+        return f"No row is followed until {name} = {horizon:g}: the longest time is {cut.time.max():g}."
+    if min(events, design.n - events) < LEAST_EVENTS:
+        return (
+            f"By {name} = {horizon:g}, {events:,} of the {design.n:,} rows have had the event, and an interval needs "
+            f"{LEAST_EVENTS} with it and {LEAST_EVENTS} without."
+        )
+    for k, label in enumerate(arm_names(design)):
+        time, status = cut.time[arm == k], cut.status[arm == k]
+        left = int((time == horizon).sum())
+        if left < LEAST_IN_ARM and _chance_of_follow_up(time, status) < _LITTLE_CENSORING:
+            return (
+                f"In {label}, {counted(left, 'row')} {'is' if left == 1 else 'are'} still followed at {name} = "
+                f"{horizon:g}, and an interval needs {LEAST_IN_ARM}."
+            )
+    return None
 
 
 def _chance_of_follow_up(time: Array, status: Array) -> float:

@@ -53,9 +53,8 @@ class Predictors:
         return np.vstack([own.T for own in columns])
 
     def _products(self, pairs: list[tuple[int, int]]) -> Array:
-        left, right = (
-            self.design.x[:, side].clip(-_FARTHEST, _FARTHEST) for side in np.array(pairs, np.intp).reshape(-1, 2).T
-        )
+        sides = np.array(pairs, np.intp).reshape(-1, 2).T
+        left, right = (self.design.x[:, side].clip(-_FARTHEST, _FARTHEST) for side in sides)
         left *= right
         return left - left.mean(axis=0)
 

@@ -56,7 +56,8 @@ def build_design(request: Request, table: Table, excluded: Array | None = None) 
     parts = [treatment, instrument] if instrument else [treatment]
     others = [column for part in parts for column in part.columns.T] + [weights]
     order = row_order(right.mixture, others, y, data.sampling.clusters)
-    order = order[np.argsort(y[order], kind="stable")] if request.by_outcome else order
+    if request.by_outcome:
+        order = order[np.argsort(y[order], kind="stable")]
     # The outcome only orders rows whose controls are equal, so every outcome has the same x. It is moved in place.
     x = once(("x", data.rows, frozenset(roles.controls)), lambda: passes.rearranged(right.x, columns, order))
     names = tuple(right.controls.encoder.names[j] for j in columns)
@@ -139,14 +140,14 @@ def _right_side(request: Request, table: Table, data: Selection) -> _RightSide:
     of_factors = np.array([all(f in encoder.levels for f in term) for term in roles.controls], bool)[encoder.term_of]
     controls = Controls(
         encoder,
-        np.arange(len(kept)),
-        moments.centre,
-        moments.scale,
-        moments.two_valued,
-        of_factors,
-        long_tailed & (codes == 0),
-        np.zeros(len(kept), dtype=bool),
-        codes,
+        positions=np.arange(len(kept)),
+        centre=moments.centre,
+        scale=moments.scale,
+        two_valued=moments.two_valued,
+        of_factors=of_factors,
+        long_tailed=long_tailed & (codes == 0),
+        derived=np.zeros(len(kept), dtype=bool),
+        code_rows=codes,
     )
     mixture = mixture_of(x, columns, moments)
     return _RightSide(treatment, instrument, x, missing, kept, controls, columns, mixture, propensity, absorbed, notes)
@@ -224,7 +225,9 @@ def _absorb(effects: absorb.FixedEffects, values: Array, what: str) -> Array:
 def _absorb_part(effects: absorb.FixedEffects, part: Treatment, role: str) -> Treatment:
     """What is left has no arms: it is one or several continuous columns."""
     columns = [_absorb(effects, values, f"The {role} {label!r}") for label, values in zip(part.labels, part.columns.T)]
-    kind: Kind = "continuous" if len(columns) == 1 else "categorical" if part.levels else "several"
+    kind: Kind = "continuous"
+    if len(columns) > 1:
+        kind = "categorical" if part.levels else "several"
     return Treatment(part.name, kind, np.column_stack(columns), part.labels)
 
 

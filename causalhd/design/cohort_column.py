@@ -18,9 +18,10 @@ def treated_by_cohort(terms: Sequence[Term], per_row: Mapping[str, Any], table: 
         return {}
     name = terms[0][0].name
     start = table.raw(name)
-    if not (kind := _kind(start)) or (kind == "number" and start.dropna().isin([0, 1]).all()):
+    kind = _kind(start)
+    if not kind or (kind == "number" and start.dropna().isin([0, 1]).all()):
         return {}
-    unit, time = (table.raw(v) if isinstance(v := per_row[k], str) else table.aligned(v, k) for k in (key, "time"))
+    unit, time = table.per_row(key, per_row[key]), table.per_row("time", per_row["time"])
     codes = pd.factorize(unit.astype(str) if unit.dtype == object else unit)[0]
     if kind != _kind(time) or start[codes >= 0].groupby(codes[codes >= 0]).nunique(dropna=False).max() != 1:
         return {}

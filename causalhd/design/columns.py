@@ -45,7 +45,7 @@ def code_rows(x: Matrix) -> Array:
         return np.zeros(x.shape[1], dtype=np.intp)
     rows = passes.nonzeros(x)
     has_many = np.count_nonzero((rows > 0) & (rows <= _RARE * len(x))) >= _MANY_RARE
-    return rows * (has_many & (rows <= MOSTLY_ZERO * len(x)))
+    return np.where(has_many & (rows <= MOSTLY_ZERO * len(x)), rows, 0)
 
 
 def reproduces(x: Matrix, values: Array, weights: Array) -> Array:
@@ -77,5 +77,6 @@ def duplicates(x: Matrix, weights: Array, candidates: Array) -> dict[int, int]:
         if not shared.any():
             return {}
         candidates, groups = candidates[shared], groups[shared]
-    first: dict[int, int] = {}
-    return {j: first[g] for j, g in zip(candidates.tolist(), groups.tolist()) if first.setdefault(g, j) != j}
+    first_of: dict[int, int] = {}
+    originals = {j: first_of.setdefault(group, j) for j, group in zip(candidates.tolist(), groups.tolist())}
+    return {j: original for j, original in originals.items() if original != j}

@@ -264,9 +264,11 @@ class Design:
         One that sums up many comes from None. With `kept`, what comes from a kept column is kept too.
         """
         source = np.array([*range(self.p), *(j or 0 for j, _, _ in added)], dtype=np.intp)
-        controls, picked, is_new = self.controls.at(source), np.arange(len(source)), np.arange(len(source)) >= self.p
-        made = np.empty((self.n, len(changed) + len(added)), order="F")
-        for k, (j, values) in enumerate([*changed.items(), *enumerate((values for _, _, values in added), self.p)]):
+        controls, is_new = self.controls.at(source), np.arange(len(source)) >= self.p
+        new_values = {**changed, **{self.p + k: values for k, (_, _, values) in enumerate(added)}}
+        made = np.empty((self.n, len(new_values)), order="F")
+        picked = np.arange(len(source))  # where each column comes from, among those of x and then those `made`
+        for k, (j, values) in enumerate(new_values.items()):
             made[:, k], picked[j] = values, self.p + k
             moments = standardise(made[:, k : k + 1], self.weights)
             centre, scale = (0.0, 1.0) if is_new[j] else (controls.centre[j], controls.scale[j])

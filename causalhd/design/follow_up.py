@@ -58,7 +58,8 @@ def read_follow_up(outcome: Surv, table: Table, cause: object) -> FollowUp:
     causes = [name for name in names if name not in censoring]
     chosen = _cause_among(outcome, causes, cause)
     others = [name for name in causes if name != chosen]
-    status = np.array([EVENT if name == chosen else COMPETING if name in others else CENSORED for name in names])
+    status_of = {chosen: EVENT} | dict.fromkeys(others, COMPETING)
+    status = np.array([status_of.get(name, CENSORED) for name in names])
 
     is_condition = bool(outcome.event.code) and set(names) <= {"0", "1"} and chosen == "1"
     event_name = outcome.event.name[2:-1] if is_condition else f"{outcome.event.name} = {chosen}"

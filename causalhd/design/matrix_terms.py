@@ -42,7 +42,8 @@ def as_entries(values: pd.arrays.SparseArray) -> Entries:
 
 
 def column_of(matrix: Array | Entries, j: int, name: str) -> Array:
-    if j >= (width := matrix.width if isinstance(matrix, Entries) else matrix.shape[1]):
+    width = matrix.width if isinstance(matrix, Entries) else matrix.shape[1]
+    if j >= width:
         raise CausalError(f"There is no column {name}[{j}]: the matrix {name!r} has {width:,}, numbered from 0.")
     return matrix.column(j) if isinstance(matrix, Entries) else matrix[:, j]
 

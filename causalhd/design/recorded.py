@@ -19,8 +19,7 @@ def recorded_treatment(request: Request, table: Table, terms: Sequence[Term]) ->
     columns = treated_by_cohort(terms, request.per_row, table) or {
         name: table.column(name) for name in variables_of(terms)
     }
-    given = {option: request.per_row.get(option) for option in ("unit", "time")}
-    keys = {k: (table.raw(v) if isinstance(v, str) else table.aligned(v, k)).array for k, v in given.items()}
+    keys = {option: table.per_row(option, request.per_row[option]).array for option in ("unit", "time")}
     rows = np.flatnonzero(~np.any([pd.isna(values) for values in (*columns.values(), *keys.values())], axis=0))
     known = {name: values[rows] for name, values in columns.items()}
     d = code_treatment("treatment", terms, known, len(rows), request.treated).columns[:, 0]

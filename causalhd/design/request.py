@@ -1,6 +1,5 @@
 """The columns that a call asks for, read from the caller's data and cut to the rows that can be used."""
 
-import re
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field
 from typing import Any
@@ -11,20 +10,19 @@ import pandas as pd
 from causalhd.arrays import Array
 from causalhd.design import matrix_terms, text
 from causalhd.design.absorb import Slope, without_singletons
-from causalhd.design.absorbed_terms import AbsorbedTerms
+from causalhd.design.absorbed_terms import AbsorbedTerms, Effects
 from causalhd.design.cohort_column import cohort_notes, treated_by_cohort
+from causalhd.design.control_checks import SAVED_INDEX, check_controls
 from causalhd.design.known_propensity import named_chances
 from causalhd.design.rows import arms_after_drops, complete_rows, gaps_in, gaps_left, positive_weights
 from causalhd.design.sampling import Sampling, Scheme
 from causalhd.design.table import Table, as_column, with_gaps_marked
-from causalhd.errors import CausalError, Edit, closest, counted, listing
-from causalhd.formula.columns import Column, Control, origin_of
-from causalhd.formula.edits import dropping, written
+from causalhd.errors import CausalError, Edit, closest, counted
+from causalhd.formula.columns import Column, Control
+from causalhd.formula.edits import written
 from causalhd.formula.spelling import split
 from causalhd.formula.terms import MISTYPED, Roles, parse, require_columns, term_text, variables_of, without_columns
 from causalhd.limits import require_size
-
-_SAVED_INDEX = re.compile(r"\s*|Unnamed: \d+|__index_level_\d+__|index|level_0|rownames|column_0|_duplicated_\d+")
 
 
 @dataclass(frozen=True)
@@ -90,7 +88,7 @@ def select(request: Request, table: Table, excluded: Array | None = None) -> Sel
     absorbed, scheme = AbsorbedTerms(texts.get("absorb"), table), Scheme(table, request.cluster, request.strata)
     reserved = (*sources.values(), *absorbed.whole, *scheme.labels)
     # A separator at the end of each line is read as an empty column with no name.
-    reserved += tuple(name for name in filter(_SAVED_INDEX.fullmatch, table.names) if table.is_empty(name))
+    reserved += tuple(name for name in filter(SAVED_INDEX.fullmatch, table.names) if table.is_empty(name))
     roles = parse(request.formula, texts.get("keep"), table.names, reserved, request.causal)
     essential = variables_of([roles.outcome, *roles.treatments, *roles.instruments])
     compact = set(table.matrix_names(roles.controls)).difference(essential)
@@ -140,15 +138,7 @@ def select(request: Request, table: Table, excluded: Array | None = None) -> Sel
         used[excluded] = False
     effects = absorbed.read(used)
     if absorbed.terms:
-        before, used = int(used.sum()), without_singletons(effects.factors, used, effects.slopes)
-        if not used.any():
-            raise CausalError(
-                f"Every row is alone in a group of absorb={request.absorb!r}. Absorb less.",
-                *absorbing_less(texts["absorb"]),
-            )
-        if alone := before - int(used.sum()):
-            why = "that their absorbed group fits exactly" if effects.slopes else "alone in an absorbed group"
-            notes.append(f"Dropped {counted(alone, 'row')} {why}.")
+        used = _identifying_rows(request, texts["absorb"], effects, used, notes)
 
     rows = np.flatnonzero(used)
     tolerated = gaps_in({name: columns[name] for name in columns if name not in required}) | in_matrices
@@ -178,8 +168,21 @@ def select(request: Request, table: Table, excluded: Array | None = None) -> Sel
         index=table.index,
         incomplete=request.incomplete_controls
         and (bool(gaps_in(columns) or in_matrices) or any(factor.has_own_gaps for factor in controls)),
-        notes=notes + effects.notes + _check_controls(roles, columns, table) + _note_missing_bar(request, roles),
+        notes=notes + effects.notes + check_controls(roles, columns, table) + _note_missing_bar(request, roles),
     )
+
+
+def _identifying_rows(request: Request, absorb: str, effects: Effects, used: Array, notes: list[str]) -> Array:
+    """The used rows, less those that the fixed effects fit exactly."""
+    left = without_singletons(effects.factors, used, effects.slopes)
+    if not left.any():
+        raise CausalError(
+            f"Every row is alone in a group of absorb={request.absorb!r}. Absorb less.", *absorbing_less(absorb)
+        )
+    if alone := int(used.sum() - left.sum()):
+        why = "that their absorbed group fits exactly" if effects.slopes else "alone in an absorbed group"
+        notes.append(f"Dropped {counted(alone, 'row')} {why}.")
+    return left
 
 
 def absorbing_less(absorb: str) -> list[dict[str, object]]:
@@ -192,8 +195,9 @@ def _arms_after_drops(roles: Roles, columns: Mapping[str, Column], gaps: Mapping
     def lacking(rows: Array) -> Edit:
         return without_columns([name for name, gap in gaps.items() if gap[rows].all()], roles.controls)
 
-    if not roles.treatments or len((first := roles.treatments[0][0]).required) != 1:
+    if not roles.treatments or len(roles.treatments[0][0].required) != 1:
         return []
+    first = roles.treatments[0][0]
     name = first.required[0]
     arms = pd.Categorical(columns[name]) if first.lists_levels else columns[name]
     return arms_after_drops(name, arms, used, gaps.get(roles.outcome[0].variables[0]), lacking)
@@ -233,36 +237,6 @@ def named_columns(request: Request, table: Table) -> dict[str, str]:
 
 
 def _per_row(table: Table, option: str, value: Any) -> pd.Series:
-    if isinstance(value, str):
-        return table.raw(value)
     if isinstance(value, pd.Series) and not value.index.equals(table.index):
         raise CausalError(f"{option}= is a Series whose index is not the data's. Align it, or name a column.")
-    return table.aligned(value, option)
-
-
-def _check_controls(roles: Roles, columns: Mapping[str, Column], table: Table) -> list[str]:
-    """Refuse controls that are not what they seem; note those that merely might not be."""
-    for name in filter(_SAVED_INDEX.fullmatch, roles.swept & columns.keys()):
-        if pd.Index(columns[name]).is_unique:
-            raise CausalError(
-                f"'.' takes in the column {name!r}, which looks like a saved row index. Drop it from the "
-                "data, or read the file with index_col=0.",
-                edits=[dropping([written(name)])],
-            )
-    bare = {factor.name for term in roles.controls for factor in term if not factor.code}
-    notes = []
-    for name in filter(columns.__contains__, variables_of(roles.controls)):
-        if not isinstance(values := columns[name], pd.Categorical):
-            if name in bare and (origin := origin_of(values)):
-                notes.append(f"{name} is measured from {origin}, to keep its last digits. For codes write C({name}).")
-            continue
-        if name in bare and not isinstance(table.raw(name).dtype, pd.CategoricalDtype):
-            text.refuse_numbers_as_text(name, values)
-            text.refuse_identifier(name, values)
-        if pair := text.two_spellings(values):
-            notes.append(f"{name} has both {pair[0]!r} and {pair[1]!r}, which count as different levels.")
-        elif lone := text.lone_levels(values):
-            notes.append(f"In {name}, only one row has {listing(map(repr, lone), 3)}. A misspelling counts as a level.")
-        if (mark := text.missing_mark(values)) is not None:
-            notes.append(f"In {name}, {mark!r} counts as a level and not as a missing value.")
-    return notes
+    return table.per_row(option, value)

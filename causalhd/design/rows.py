@@ -11,7 +11,7 @@ from causalhd.formula.columns import Column, is_long, level_name
 from causalhd.formula.factors import Factor, evaluate, missing_rows
 from causalhd.formula.terms import Term, variables_of, without_columns
 
-MOST_MISSING = 0.5
+MOST_MISSING = 0.5  # of the rows; to drop a majority, the user must ask
 KEEPING = ("impute", "indicator")  # the values of missing= under which a row may lack controls or the outcome
 KEEPING_ROWS = "To keep such rows pass missing='impute', or in an experiment missing='indicator'."
 

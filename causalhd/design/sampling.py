@@ -125,18 +125,18 @@ class Scheme:
         sources = {"cluster": " + ".join(names)} if names else {}
         if self._strata:
             return self._stratified(rows, weights, notes), sources | {"strata": self._strata[0]}
-        clusters, crossed, *_ = [*(_renumbered(self.labels[name].codes, rows) for name in names), None, None]
-        return Sampling(weights, clusters, crossed=crossed), sources
+        codes = [_renumbered(self.labels[name].codes, rows) for name in names]
+        return Sampling(weights, codes[0] if codes else None, crossed=codes[1] if len(codes) == 2 else None), sources
 
     def _stratified(self, rows: Array, weights: Array, notes: list[str]) -> Sampling:
         """Units whose rows were all dropped still count as drawn, as in a survey's analysis of a subpopulation."""
         levels = self.labels[self._strata[0]]
-        stratum, own = levels.codes.astype(np.intp), np.arange(len(levels))
+        stratum, label = levels.codes.astype(np.intp), np.arange(len(levels))
         if self._clusters:
-            own = self.labels[self._clusters[0]].codes.astype(np.intp)
-        unit, known = stratum * (own.max() + 1) + own, (stratum >= 0) & (own >= 0)
-        drawn = np.bincount(np.unique(unit[known]) // (own.max() + 1), minlength=len(levels.categories))
-        if len(lonely := [code for code in np.unique(stratum[rows]) if drawn[code] < 2]):
+            label = self.labels[self._clusters[0]].codes.astype(np.intp)
+        unit, known = stratum * (label.max() + 1) + label, (stratum >= 0) & (label >= 0)
+        drawn = np.bincount(np.unique(unit[known]) // (label.max() + 1), minlength=len(levels.categories))
+        if lonely := [code for code in np.unique(stratum[rows]) if drawn[code] < 2]:
             named = listing(map(level_name, levels.categories[lonely]))
             raise CausalError(
                 f"{counted(len(lonely), 'level')} of {self._strata[0]!r} ({named}) "
@@ -144,7 +144,7 @@ class Scheme:
                 "shows no variance. Merge each with a like stratum. Without strata the error is a little too large.",
                 {"strata": None},
             )
-        if len(np.unique(own[known])) < drawn.sum():
+        if len(np.unique(label[known])) < drawn.sum():
             notes.append(f"Values of {self._clusters[0]} recur across strata, and count as a new cluster in each.")
         return Sampling(weights, _renumbered(unit, rows) if self._clusters else None, strata=stratum[rows], drawn=drawn)
 
@@ -191,7 +191,8 @@ def two_way(one: Array, other: Array, shared: Array, small_sample: bool) -> Arra
     total = one + other - shared
     # With few clusters a part is often negative by chance, and would cancel noise that is really there.
     floor = np.maximum.reduce([own.diagonal() for own in (one, other, shared)])
-    variances = np.maximum(total.diagonal(), floor * (small_sample | (total.diagonal() <= 0)))
+    is_floored = small_sample | (total.diagonal() <= 0)
+    variances = np.where(is_floored, np.maximum(total.diagonal(), floor), total.diagonal())
     return _with_variances(total, variances)
 
 

@@ -7,11 +7,12 @@ from causalhd.design.design import Design
 from causalhd.design.seen import seen_events, seen_outcome
 from causalhd.errors import CausalError, counted
 
+# With fewer than these, a sandwich is too noisy, and a mean too far from normal, for an interval to hold its level.
 LEAST_ROWS = 20
 LEAST_IN_ARM = 10
-LEAST_EVENTS = 5
+LEAST_EVENTS = 5  # and as many non-events: the usual rule for a normal approximation to a proportion
 FEWEST_CLUSTERS = 4  # two to an arm, the fewest that have any scatter
-LEAST_CLUSTERS = 10
+LEAST_CLUSTERS = 10  # for a sandwich that has no correction for their being few
 LEAST_CLUSTERS_IN_ARM = 4
 
 
@@ -25,7 +26,8 @@ def require_enough(design: Design, group: Array | None = None, where: str = "") 
                 f"The arm {name} has {counted(count, 'row')}, and an interval needs {LEAST_IN_ARM}. "
                 "Add data, or merge or drop small arms."
             )
-    if (count := int(rows.sum()) - design.absorbed.rank * (group is None)) < LEAST_ROWS:
+    count = design.n - design.absorbed.rank if group is None else int(group.sum())
+    if count < LEAST_ROWS:
         raise CausalError(f"There are {count} usable rows{where}, and an interval needs {LEAST_ROWS}. Add data.")
     # Inference allows for an arm with few events in the effect itself, but not in a group's or the compliers'.
     require_events(design, group, where, by_arm=group is not None or design.instrument is not None)
@@ -83,12 +85,11 @@ def require_clusters(
 
 def _arms(design: Design, rows: Array, where: str) -> dict[str, Array]:
     parts = [part for part in (design.treatment, design.instrument) if part is not None and part.levels]
-    return {
-        f"{part.name} = {level}{where}": rows & (arm == k)
-        for part in parts
-        for arm in [part.arm]
-        for k, level in enumerate(part.levels)
-    }
+    arms: dict[str, Array] = {}
+    for part in parts:
+        arm = part.arm
+        arms |= {f"{part.name} = {level}{where}": rows & (arm == k) for k, level in enumerate(part.levels)}
+    return arms
 
 
 def rows_per_unit(assigned: Array, clusters: Array | None) -> float:

@@ -112,6 +112,10 @@ class Table:
         self._require_length(len(series), name)
         return series
 
+    def per_row(self, option: str, given: Any) -> pd.Series:
+        """A row-wise option, given as the name of a column or as values."""
+        return self.raw(given) if isinstance(given, str) else self.aligned(given, option)
+
     def _require_length(self, length: int, name: str) -> None:
         if self.index is None:
             self.index = pd.RangeIndex(length)

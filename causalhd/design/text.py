@@ -10,7 +10,7 @@ from causalhd.errors import CausalError
 from causalhd.formula.edits import dropping, replacing, written
 
 _NUMBER = re.compile(r"\s*[-+\u2212(]?[$€£]?\s*[-+]?[.,]?\d[\d.,'\s]*([eE][-+]?\d+)?\s*[%$€£)-]?\s*")
-_FEW_LEVELS = 12
+_FEW_LEVELS = 12  # as many as months; numbers with more distinct values are hardly meant as categories
 _MISSING_MARKS = {"na", "n/a", "n.a.", "#n/a", "nan", "null", "missing", ".", "..", "-", "--", "?"}
 # What str() makes of a missing value. An empty string is how Stata, SPSS and spreadsheets write one.
 _PRINTED_GAPS = {"", "nan", "NaN", "<NA>", "NaT"}

@@ -29,7 +29,9 @@ def _numbers(term: Term, columns: Mapping[str, Column], rows: int) -> tuple[Arra
         # Dozens of instruments would each pay for an encoder.
         matrix, names = np.array(columns[term[0].name])[:, None], [term[0].name]
     else:
-        matrix, names = (encoder := Encoder([term])).matrix(columns, rows), encoder.names
+        encoder = Encoder([term])
+        matrix = encoder.matrix(columns, rows)
+        names = encoder.names
     if not np.abs(matrix).max() < 1e100:
         wild = int((~(np.abs(matrix) < 1e100)).any(axis=1).sum())
         raise CausalError(f"{term_name(term)!r} is infinite or above 1e100 in {wild:,} rows. Correct them.")

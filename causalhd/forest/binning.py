@@ -7,7 +7,7 @@ import numpy as np
 from causalhd.arrays import Array
 from causalhd.compiled import kernel
 
-BINS = 64
+BINS = 64  # so that the occupied bins of a node are the bits of one integer
 MISSING = BINS  # the code of NaN; observed values have codes 0 to BINS - 1
 _ENOUGH = 1 << 15  # rows that place quantiles as well as all would
 _HALFWAY = 0.500123  # off centre, so that rounding never decides the side of a value midway between two others

@@ -1,5 +1,6 @@
 """A grown forest: weights on the training rows around any point, and averages under them."""
 
+import math
 from collections.abc import Callable, Iterator
 from dataclasses import dataclass
 from typing import Any
@@ -82,7 +83,7 @@ class Forest:
 
     def _total(self, points: Points, values: Array, transform: Transform, functions: Array | None) -> Array:
         step = max(_LEAST_POINTS_AT_ONCE, len(values))
-        size = min(_GROVES_AT_ONCE, -(-len(self.groves) // _LEAST_TASKS))
+        size = min(_GROVES_AT_ONCE, math.ceil(len(self.groves) / _LEAST_TASKS))
         parts = [self.groves[k : k + size] for k in range(0, len(self.groves), size)]
         totals = []
         for block in (slice(first, first + step) for first in range(0, len(points), step)):

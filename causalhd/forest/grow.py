@@ -1,5 +1,6 @@
 """Growing honest trees, a few at a time and level by level: relabel, cut, branch."""
 
+import math
 from dataclasses import dataclass
 from functools import cached_property
 
@@ -75,7 +76,7 @@ def grow_groves(
     """
     n, p = training.codes.shape
     size = settings.group_size
-    trees = -(-settings.num_trees // size) * size
+    trees = math.ceil(settings.num_trees / size) * size
     per_row = 4 * settings.sample_fraction * (1 + 8 / settings.min_node_size) * (1 - settings.honesty / 2)
     require_memory(
         trees * n * per_row, f"A forest of {trees:,} trees on {n:,} rows", "Lower num_trees= or sample_fraction=."

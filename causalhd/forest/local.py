@@ -12,7 +12,7 @@ from causalhd.forest.leaves import little_bags
 from causalhd.forest.relabel import LinearMoment
 from causalhd.forest.settings import MORE_TREES
 
-_LEAST_GROUPS = 10
+_LEAST_GROUPS = 10  # of trees; the variance among fewer is mostly noise
 
 
 @dataclass(frozen=True)

@@ -11,7 +11,8 @@ from causalhd.arrays import Array
 from causalhd.errors import CausalError, ConvergenceError, counted
 from causalhd.forest.routing import PARENT, START, STOP
 
-_STEPS, _HALVINGS, _TOLERANCE = 20, 10, 1e-8
+_STEPS, _HALVINGS = 20, 10  # few will do, since a node starts from its parent's solution
+_TOLERANCE = 1e-8  # of a step, beside the spread of the rows' influence
 Function = Callable[[Array, Array], Any]
 
 

@@ -14,7 +14,7 @@ from causalhd.forest.relabel import LinearMoment, Rule
 from causalhd.forest.settings import Settings
 from causalhd.parallel import generator, parallel_map
 
-_DRAWS, _FINALISTS = 50, 5
+_DRAWS, _FINALISTS = 50, 5  # small forests rank noisily, so the best few are tried again with larger ones
 
 
 def tuned(

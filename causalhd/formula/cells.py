@@ -27,7 +27,7 @@ def is_dense(values: Values) -> bool:
 
 
 def dense_columns(values: Values) -> Iterator[Array]:
-    """One column at a time, so that none is held twice."""
+    """One column at a time, so that none is products twice."""
     first, *rest = values
     for column in _columns(first):
         if rest:
@@ -42,8 +42,8 @@ def _columns(value: Value | Entries) -> Iterator[Array]:
 
 def _leader(values: Values) -> int | None:
     """The widest sparse factor. The term is 0 wherever that is."""
-    held = [k for k, value in enumerate(values) if isinstance(value, Entries)]
-    return max(held, key=lambda k: width_of(values[k]), default=None)
+    positions = [k for k, value in enumerate(values) if isinstance(value, Entries)]
+    return max(positions, key=lambda k: width_of(values[k]), default=None)
 
 
 def most_cells(values: Values, length: int) -> int:
@@ -58,31 +58,33 @@ def cells(values: Values, length: int) -> tuple[Array, Array, Array]:
     widths, leader = [width_of(value) for value in values], _leader(values)
     steps = [math.prod(widths[k + 1 :]) for k in range(len(values))]  # the last factor varies fastest
     if leader is None:
-        rows, columns, held = np.arange(length), np.zeros(length, np.intp), np.ones(length)
+        rows, columns, products = np.arange(length), np.zeros(length, np.intp), np.ones(length)
     else:
         first = cast(Entries, values[leader])
-        rows, columns, held = first.rows, np.repeat(steps[leader] * np.arange(first.width), first.counts), first.values
+        rows, products = first.rows, first.values
+        columns = np.repeat(steps[leader] * np.arange(first.width), first.counts)
     for k, value in enumerate(values):
-        if isinstance(value, pd.Categorical):
+        if isinstance(value, pd.Categorical):  # each cell moves to the column of its row's level
             columns = columns + steps[k] * value.codes[rows].clip(0).astype(np.intp)
-        elif k != leader:
-            held = np.concatenate([held * column[rows] for column in _columns(value)])
-            rows, columns = np.tile(rows, widths[k]), (columns + steps[k] * np.arange(widths[k])[:, None]).ravel()
-    return rows, columns, held
+        elif k != leader:  # each cell becomes one for every column of this factor
+            products = np.concatenate([products * column[rows] for column in _columns(value)])
+            rows = np.tile(rows, widths[k])
+            columns = (columns + steps[k] * np.arange(widths[k])[:, None]).ravel()
+    return rows, columns, products
 
 
 def entries_of(values: Values, length: int) -> Entries:
     if len(values) == 1 and isinstance(values[0], Entries):
         return values[0]
-    rows, columns, held = cells(values, length)
-    return Entries.of_scipy(sparse.coo_array((held, (rows, columns)), (length, math.prod(map(width_of, values)))))
+    rows, columns, products = cells(values, length)
+    return Entries.of_scipy(sparse.coo_array((products, (rows, columns)), (length, math.prod(map(width_of, values)))))
 
 
 def write_cells(values: Values, out: Array) -> None:
     """Into an array for the term's columns, with NaN in the rows where a dense factor is missing."""
-    rows, columns, held = cells(values, len(out))
+    rows, columns, products = cells(values, len(out))
     out[:] = 0
-    out[rows, columns] = held
+    out[rows, columns] = products
     for value in values:
         if not isinstance(value, Entries):
             out[missing_rows(value)] = np.nan

@@ -52,9 +52,8 @@ class Encoder:
         with np.errstate(over="ignore", invalid="ignore"):  # the design refuses what is not finite, by name
             if sparse and sum(widths) >= _FEW_COLUMNS and rows * sum(widths) >= _FEW_CELLS:
                 compressed = {factor: _compressed(value, rows) for factor, value in values.items()}
-                if (
-                    blocks := _blocks([[compressed[f] for f in term] for term in self.terms], widths, rows)
-                ) is not None:
+                blocks = _blocks([[compressed[factor] for factor in term] for term in self.terms], widths, rows)
+                if blocks is not None:
                     return blocks
             return _array([[values[factor] for factor in term] for term in self.terms], widths, rows)
 
@@ -76,8 +75,9 @@ class Encoder:
             raise CausalError(f"{term_name(self.terms[k])!r} had {fitted:,} columns in the fit, and has {widths[k]:,}.")
 
     def _value(self, factor: Factor, columns: Mapping[str, Control]) -> Value | Entries:
-        if factor.code or not is_matrix(given := columns[factor.name]):
+        if factor.code or not is_matrix(columns[factor.name]):
             return self.evaluate(factor, columns)
+        given = columns[factor.name]
         return given if isinstance(given, Entries) else dict(zip(_numbered(factor, given.shape[1]), given.T))
 
     def evaluate(self, factor: Factor, columns: Mapping[str, Control]) -> Value:
@@ -142,24 +142,32 @@ def _compressed(value: Value | Entries, rows: int) -> Value | Entries:
 def _blocks(terms: list[cells.Values], widths: list[int], rows: int) -> Blocks | None:
     """None if too few of the columns are sparse for it to pay."""
     is_dense = np.array([cells.is_dense(values) for values in terms])
-    by_entries, in_dense_term = [terms[k] for k in np.flatnonzero(~is_dense)], is_dense.repeat(widths)
-    if not _pays(~in_dense_term) or any(_has_gaps(values) for values in by_entries):
+    sparse_terms = [terms[k] for k in np.flatnonzero(~is_dense)]
+    in_dense_term = is_dense.repeat(widths)
+    if not _pays(~in_dense_term) or any(_has_gaps(values) for values in sparse_terms):
         return None
-    count = sum(cells.most_cells(values, rows) for values in by_entries)
-    size, remedy = BYTES * count + 8 * rows * in_dense_term.sum(), "Use fewer interactions or rows."
-    require_memory(size, f"A design with {count:,} sparse entries and {in_dense_term.sum():,} dense columns", remedy)
-    entries = Entries.joined([cells.entries_of(values, rows) for values in by_entries])
-    common, is_sparse = entries.counts > MOSTLY_ZERO * rows, ~in_dense_term
-    is_sparse[~in_dense_term] = ~common
+    count, given_dense = sum(cells.most_cells(values, rows) for values in sparse_terms), int(in_dense_term.sum())
+    require_memory(
+        BYTES * count + 8 * rows * given_dense,
+        f"A design with {count:,} sparse entries and {given_dense:,} dense columns",
+        "Use fewer interactions or rows.",
+    )
+    entries = Entries.joined([cells.entries_of(values, rows) for values in sparse_terms])
+
+    # The dense block holds the dense terms, and then the common columns of the others, such as a frequent level.
+    is_common = entries.counts > MOSTLY_ZERO * rows
+    is_sparse = ~in_dense_term
+    is_sparse[~in_dense_term] = ~is_common
     if not _pays(is_sparse):
         return None
-    held = (column for k in np.flatnonzero(is_dense) for column in cells.dense_columns(terms[k]))
+    of_dense_terms = (column for k in np.flatnonzero(is_dense) for column in cells.dense_columns(terms[k]))
     dense = np.empty((rows, np.count_nonzero(~is_sparse)), order="F")
-    for j, column in enumerate(itertools.chain(held, map(entries.column, np.flatnonzero(common)))):
+    for j, column in enumerate(itertools.chain(of_dense_terms, map(entries.column, np.flatnonzero(is_common)))):
         dense[:, j] = column
-    slots, first = np.empty(len(is_sparse), np.intp), np.count_nonzero(in_dense_term)
-    slots[in_dense_term] = np.arange(first)
-    slots[~in_dense_term] = np.where(common, first + common.cumsum() - 1, dense.shape[1] + np.arange(len(common)))
+    slots = np.empty(len(is_sparse), np.intp)
+    slots[in_dense_term] = np.arange(given_dense)
+    beyond_dense = dense.shape[1] + np.arange(entries.width)
+    slots[~in_dense_term] = np.where(is_common, given_dense + is_common.cumsum() - 1, beyond_dense)
     return Blocks.of(dense, entries, slots)
 
 

@@ -14,7 +14,8 @@ from causalhd.arrays import Array
 _ROUNDS = 8  # mice's five are commonly enough; a few more cost little
 _NEIGHBOURS = 10  # donors to choose among, of which a bootstrap sample repeats about a third
 _ROWS_PER_PREDICTOR = 5  # the fewest donors with which a model is fitted
-_MOST_PREDICTORS = 60
+_LEAST_PREDICTORS = 10  # a cell without the donors for so many does better to borrow those of the other cells
+_MOST_PREDICTORS = 60  # the most relevant; every round of every imputation costs their square
 _DIRECTIONS = 3  # of a factor's predicted levels that donors are matched on
 _LEVELS = 30  # of a factor, the commonest, that serve as predictors and responses
 
@@ -65,16 +66,20 @@ class Chain:
         blocks = [np.ones((len(cell), 1)), essential, across, others, *current]
         self._start = np.hstack(blocks)
         places = np.split(np.arange(self._start.shape[1]), np.cumsum([block.shape[1] for block in blocks])[:-1])
-        self._places, self._models = places[4:], []
+        intercept, of_essential, of_across, of_others, *self._places = places
+        self._models = []
         for j, column in enumerate(incomplete):
-            seen, optional = column.codes >= 0, np.concatenate([places[3], *self._places[:j], *self._places[j + 1 :]])
+            seen = column.codes >= 0
+            optional = np.concatenate([of_others, *self._places[:j], *self._places[j + 1 :]])
             ranked = self._by_relevance(optional, j, seen, essential)
-            for own in (cell == label for label in np.unique(cell[~seen])):
-                forced, donors = np.concatenate(places[:2]), np.flatnonzero(seen & own)
-                if len(donors) < _ROWS_PER_PREDICTOR * (len(forced) + min(len(ranked), 10)):
-                    forced, donors = np.concatenate(places[:3]), np.flatnonzero(seen)
-                room = min(max(len(donors) // _ROWS_PER_PREDICTOR - len(forced), 0), _MOST_PREDICTORS)
-                self._models.append(_Model(j, np.flatnonzero(~seen & own), donors, np.append(forced, ranked[:room])))
+            for label in np.unique(cell[~seen]):
+                in_cell = cell == label
+                forced, donors = np.append(intercept, of_essential), np.flatnonzero(seen & in_cell)
+                if len(donors) < _ROWS_PER_PREDICTOR * (len(forced) + min(len(ranked), _LEAST_PREDICTORS)):
+                    forced, donors = np.append(forced, of_across), np.flatnonzero(seen)
+                count = min(max(len(donors) // _ROWS_PER_PREDICTOR - len(forced), 0), _MOST_PREDICTORS)
+                gaps = np.flatnonzero(~seen & in_cell)
+                self._models.append(_Model(j, gaps, donors, np.append(forced, ranked[:count])))
 
     def _by_relevance(self, optional: Array, j: int, seen: Array, essential: Array) -> Array:
         """By their greatest correlation with the column, with its being missing, or with the outcome."""
@@ -102,27 +107,28 @@ class Chain:
 
     def _drawn(self, model: _Model, donors: Array, state: Array, rng: np.random.Generator) -> Array:
         column = self._incomplete[model.column]
-        x, response = state[donors].take(model.predictors, axis=1), self._encoded[model.column][column.codes[donors]]
+        x = state[donors].take(model.predictors, axis=1)
+        response = self._encoded[model.column][column.codes[donors]]
         # A tenth of a row's worth of ridge settles collinear columns, such as the levels of a factor.
         coef = np.linalg.solve(x.T @ x + 0.1 * np.eye(x.shape[1]), x.T @ response)
-        theirs, own = x @ coef, state[model.gaps].take(model.predictors, axis=1) @ coef
-        chosen = _close_to(own, theirs, rng)
+        of_donors, of_gaps = x @ coef, state[model.gaps].take(model.predictors, axis=1) @ coef
+        chosen = _close_to(of_gaps, of_donors, rng)
         if column.values is None:
             return column.codes[donors[chosen]]
         # The donor's residual, not its value: rows with gaps may lie where donors are few.
-        wanted = (response[chosen] + own - theirs[chosen])[:, 0]
-        return ((column.values[1:] + column.values[:-1]) / 2).searchsorted(wanted)
+        wanted = (response[chosen] + of_gaps - of_donors[chosen])[:, 0]
+        return ((column.values[1:] + column.values[:-1]) / 2).searchsorted(wanted)  # the nearest observed value
 
 
-def _close_to(own: Array, theirs: Array, rng: np.random.Generator) -> Array:
+def _close_to(gaps: Array, donors: Array, rng: np.random.Generator) -> Array:
     """For each prediction, one of the nearest among the donors'. A trace of noise breaks ties at random."""
-    if theirs.shape[1] > _DIRECTIONS:
-        directions = np.linalg.eigh(np.cov(theirs.T))[1][:, -_DIRECTIONS:]
-        own, theirs = own @ directions, theirs @ directions
-    own, theirs = (points + rng.normal(0, 1e-6, points.shape) for points in (own, theirs))
-    count = min(_NEIGHBOURS, len(theirs))
-    pick = rng.integers(count, size=len(own))
-    if theirs.shape[1] > 1:
-        return cKDTree(theirs).query(own, np.arange(1, count + 1))[1][np.arange(len(own)), pick]
-    order = theirs[:, 0].argsort()
-    return order[(theirs[order, 0].searchsorted(own[:, 0]) - count // 2).clip(0, len(order) - count) + pick]
+    if donors.shape[1] > _DIRECTIONS:
+        directions = np.linalg.eigh(np.cov(donors.T))[1][:, -_DIRECTIONS:]
+        gaps, donors = gaps @ directions, donors @ directions
+    gaps, donors = (points + rng.normal(0, 1e-6, points.shape) for points in (gaps, donors))
+    count = min(_NEIGHBOURS, len(donors))
+    pick = rng.integers(count, size=len(gaps))
+    if donors.shape[1] > 1:
+        return cKDTree(donors).query(gaps, np.arange(1, count + 1))[1][np.arange(len(gaps)), pick]
+    order = donors[:, 0].argsort()
+    return order[(donors[order, 0].searchsorted(gaps[:, 0]) - count // 2).clip(0, len(order) - count) + pick]

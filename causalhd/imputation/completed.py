@@ -38,13 +38,15 @@ def imputations(
     seed: int,
 ) -> list[dict[str, Column]]:
     """`request` has a stand-in for the outcomes, which are given on all the rows of the table."""
-    coded = {name: _coded(values, is_factor(name, values, data.roles.controls)) for name, values in incomplete.items()}
+    coded, value_of = {}, {}
+    for name, values in incomplete.items():
+        coded[name], value_of[name] = _coded(values, is_factor(name, values, data.roles.controls))
     # By their contents alone, so that no draw depends on the names or the order of the columns.
-    names = sorted(coded, key=lambda name: _signature(coded[name][0].codes))
+    names = sorted(coded, key=lambda name: _signature(coded[name].codes))
     features = np.column_stack([_features(outcome, data.rows) for outcome in outcomes])
-    design = _of_the_complete_controls(request, table, data, names, [*features.T, *(coded[k][0].codes for k in names)])
+    design = _of_the_complete_controls(request, table, data, names, [*features.T, *(coded[k].codes for k in names)])
     order = data.rows.searchsorted(design.rows)
-    columns = [replace(coded[name][0], codes=coded[name][0].codes[order]) for name in names]
+    columns = [replace(coded[name], codes=coded[name].codes[order]) for name in names]
     for name, column in zip(names, columns):
         _require_seen_in_every_arm(name, column, design, data.roles.controls)
     chain = _chain(design, columns, features[order], [codes[order] for codes in data.fixed_effects])
@@ -53,7 +55,7 @@ def imputations(
     for k in range(IMPUTATIONS):
         filled = {name: values.copy() for name, values in given.items()}
         for name, codes in zip(names, chain.draw(generator(seed, _STREAM, k))):
-            filled[name][design.rows] = coded[name][1][codes]
+            filled[name][design.rows] = value_of[name][codes]
         each.append(filled)
     return each
 
@@ -135,7 +137,7 @@ def _chain(design: Design, columns: list[Incomplete], outcomes: Array, absorbed:
     offered = np.sort(np.argsort(-relevance, kind="stable")[:_MOST_COLUMNS])
     others = np.column_stack([design.x[:, offered], *means])
     units = np.arange(design.n) if design.clusters is None else design.clusters
-    cell = 2 * arm + lacking.any(axis=1)
+    cell = 2 * arm + lacking.any(axis=1)  # in each arm, the rows that lack an outcome are a cell apart
     return Chain(columns, _standardised(np.hstack(essential)), others, across, cell, units)
 
 

@@ -57,9 +57,8 @@ def with_indicators(request: Request, table: Table, notes: list[str]) -> Request
         text = factor.text if factor.code else f"{'C' if factor.name in factors else 'I'}({factor.text})"
         gaps = [name for name in factor.required if name in fillers]
         for name in gaps:
-            text = str(
-                replacing(written(name), f"{written(name)}.fillna({fillers[name]!r})")({"formula": text})["formula"]
-            )
+            filling = replacing(written(name), f"{written(name)}.fillna({fillers[name]!r})")
+            text = str(filling({"formula": text})["formula"])
         return text if gaps else factor.text
 
     def rewritten(text: str, terms: tuple[Term, ...]) -> str:
@@ -83,4 +82,6 @@ def _filler(values: Column, as_level: bool) -> object:
     seen = np.asarray(values[~pd.isna(values)])
     if not as_level:
         return float(np.quantile(seen.astype(float), 0.5, method="lower"))
-    return "(missing)" if any(isinstance(level, str) for level in pd.unique(seen)) else int(min(seen.min(), 0)) - 1
+    if any(isinstance(level, str) for level in pd.unique(seen)):
+        return "(missing)"
+    return int(min(seen.min(), 0)) - 1  # a number that is no level yet

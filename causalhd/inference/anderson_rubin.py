@@ -6,7 +6,7 @@ import numpy as np
 
 from causalhd.arrays import Array
 
-WEAK_F = 10
+WEAK_F = 10  # Staiger and Stock's (1997) rule of thumb
 
 
 @dataclass(frozen=True)

@@ -36,7 +36,8 @@ def corrected(estimate: Estimate, sampling: Sampling) -> Estimate:
     if sampling.in_sample and estimate.explained is not None:
         return _given_the_controls(estimate, sampling)
     df, tilt, residuals = estimate.df, None, estimate.residuals
-    if left_out := _leaves_rows_out(estimate, sampling):
+    left_out = _leaves_rows_out(estimate, sampling)
+    if left_out:
         estimate = _rows_left_out(estimate)
     if sampling.small_sample and sampling.summarised:
         estimate = _inflated_by(estimate, np.full((len(sampling.weights), 1), (1 - sampling.summarised) ** -0.5))
@@ -45,9 +46,10 @@ def corrected(estimate: Estimate, sampling: Sampling) -> Estimate:
         # The jackknife has (G - 1) / G for the sandwich's G / (G - 1).
         estimate = _inflated_by(estimate, np.full((len(sampling.weights), 1), 1 - 1 / count))
     elif sampling.small_sample and sampling.clusters is not None:
-        factors, own = _for_clusters(residuals or _as_means(estimate, sampling), left_out, sampling)
-        estimate, own = _inflated_by(estimate, factors), np.broadcast_to(own, estimate.params.shape)
-        df = own if df is None else np.minimum(df, own)
+        factors, cluster_df = _for_clusters(residuals or _as_means(estimate, sampling), left_out, sampling)
+        estimate = _inflated_by(estimate, factors)
+        cluster_df = np.broadcast_to(cluster_df, estimate.params.shape)
+        df = cluster_df if df is None else np.minimum(df, cluster_df)
     elif sampling.small_sample and residuals is not None and df is None:
         estimate = _for_rows(estimate, residuals, sampling)
         df = estimate.df
@@ -124,7 +126,8 @@ def _rows_left_out(estimate: Estimate) -> Estimate:
     residuals = estimate.residuals
     assert estimate.influence is not None and residuals is not None and residuals.terms is not None
     factors = 1 / (1 - _leverage(residuals, residuals.leverage))[:, None]
-    if not (levels := residuals.absorbed.unnested_rank + residuals.levels):
+    levels = residuals.absorbed.unnested_rank + residuals.levels
+    if not levels:
         return replace(estimate, influence=estimate.influence + residuals.terms * (factors - 1))
     # HC3 counts leverage twice, as a margin for selection and for unusual rows. Many fixed effects need none.
     return _inflated_by(estimate, factors * np.sqrt(1 - max(levels / len(factors) - _FEW_LEVELS, 0)))
@@ -149,7 +152,8 @@ def _for_clusters(residuals: Residuals, left_out: bool, sampling: Sampling) -> t
     leverage = _leverage(residuals) if left_out else 0.0
     factors, df, squares = np.zeros(residuals.weights.shape), np.inf, residuals.weights**2
     for clusters in sampling.clusterings:
-        effective = np.array([own.sum() ** 2 / (own @ own) for own in (np.bincount(clusters, c) for c in squares.T)])
+        by_cluster = [np.bincount(clusters, column) for column in squares.T]
+        effective = np.array([variances.sum() ** 2 / (variances @ variances) for variances in by_cluster])
         fewest = effective.min()
         if fewest > _MANY_CLUSTERS and fewest > _CLUSTERS_PER_PARAMETER * _parameters(residuals, clusters):
             factors, df = np.maximum(factors, 1), np.minimum(df, effective)

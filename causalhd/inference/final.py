@@ -24,12 +24,8 @@ def inferred(estimate: Estimate, design: Design, *, unconfounded: bool) -> Estim
     if is_bare and design.clusters is not None and len(estimate.params) == len(design.assignment.labels):
         estimate = replace(estimate, residuals=_of_the_treatment(design))
     estimate = corrected(estimate, design.sampling)
-    if (
-        estimate.df is None
-        and estimate.influence is None
-        and estimate.covariance is not None
-        and not design.sampling.is_simple
-    ):
+    has_covariance_alone = estimate.covariance is not None and estimate.influence is None and estimate.df is None
+    if has_covariance_alone and not design.sampling.is_simple:
         raise CausalError(
             "With these settings the variance is not that of a score, so it takes no strata or two-way clusters.",
             {"estimator": None, "published": None},

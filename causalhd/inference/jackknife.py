@@ -15,7 +15,7 @@ MOST_LEVERAGE = 0.99  # a row with more is fitted by itself alone, and its resid
 def left_out(fit: Projection, residual: Array, clusters: Array | None = None) -> Array:
     if clusters is None:
         return residual / (1 - np.minimum(fit.leverage, MOST_LEVERAGE))
-    deleted, rows = residual.copy(), np.flatnonzero(fit.shares)
+    held_out, rows = residual.copy(), np.flatnonzero(fit.shares)
     sizes = np.bincount(clusters[rows])[clusters[rows]]
     order = np.lexsort((clusters[rows], sizes))
     for same_size in np.split(order, np.flatnonzero(np.diff(sizes[order])) + 1):
@@ -23,8 +23,8 @@ def left_out(fit: Projection, residual: Array, clusters: Array | None = None) ->
         for members in np.array_split(alike, min(len(alike), len(passes.slices(alike.size, fit.rank)))):
             root = np.sqrt(fit.shares[members])
             blocks = fit.basis_at(members.ravel()).reshape(*members.shape, -1) * root[..., None]
-            deleted[members] += _inflation(blocks, deleted[members] * root) / root
-    return deleted
+            held_out[members] += _inflation(blocks, held_out[members] * root) / root
+    return held_out
 
 
 def _inflation(blocks: Array, residuals: Array) -> Array:

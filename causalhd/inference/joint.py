@@ -5,7 +5,7 @@ import numpy as np
 from causalhd.arrays import Array
 from causalhd.parallel import generator
 
-DRAWS = 20_000
+DRAWS = 20_000  # they place a 5% level to within about 0.15 points
 
 
 def t_draws(covariance: Array, df: float, seed: int) -> Array:

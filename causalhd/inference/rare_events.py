@@ -30,16 +30,19 @@ def with_rare_events(estimate: Estimate, design: Design) -> Estimate:
     risks = np.bincount(arm, weights * (design.y - low) / span).clip(0, 1)
     weights = weights * ~np.isnan(seen)  # a row whose outcome is censored or missing adds nothing to the size
     sizes = np.bincount(arm, weights) ** 2 / np.bincount(arm, weights**2)
-    variances = risks * (1 - risks) / sizes
-    binomial = np.maximum(variances[1:] + variances[0], 1e-300)
-    if design.clusters is not None:  # the arms with events show how much clusters cost
-        sizes /= max(estimate.covariance.diagonal().sum() / span**2 / binomial.sum(), 1)
+
+    def binomial_variances(sizes: Array) -> tuple[Array, Array]:
+        """Of each arm's risk, and of its difference from the first's."""
         variances = risks * (1 - risks) / sizes
-        binomial = np.maximum(variances[1:] + variances[0], 1e-300)
+        return variances, np.maximum(variances[1:] + variances[0], 1e-300)
+
+    if design.clusters is not None:  # the arms with events show how much clusters cost
+        sizes /= max(estimate.covariance.diagonal().sum() / span**2 / binomial_variances(sizes)[1].sum(), 1)
+    variances, binomial = binomial_variances(sizes)
     growth = np.outer((1 - 2 * risks) / sizes, [-1, 1])
     half = _Z**2 * growth / 2
-    own = half + np.sqrt(half**2 + _Z**2 * variances[:, None])
-    reach = np.maximum(np.hypot(own[1:], own[0, ::-1]), 1e-300)
+    wilson = half + np.sqrt(half**2 + _Z**2 * variances[:, None])
+    reach = np.maximum(np.hypot(wilson[1:], wilson[0, ::-1]), 1e-300)
     tilt = span * np.maximum(reach / _Z**2 - binomial[:, None] / reach, 0)
     means = estimate.arm_means and replace(estimate.arm_means, tilt=span * np.maximum(growth, 0))
     return replace(estimate, tilt=tilt, arm_means=means).described(effective_rows=sizes.tolist())
@@ -71,7 +74,8 @@ class TwoRisks:
             a, b = (n0 + n1) * ratio, (n1 + x0) * ratio + n0 + x1
         root = np.sqrt(max(b * b - 4 * a * (x0 + x1), 0))
         first = 2 * (x0 + x1) / (b + root) if b > 0 else (b - root) / (2 * a)
-        return np.array([first, first * ratio / (1 + self.odds * first * (ratio - 1))])
+        second = first * ratio / (1 + first * (ratio - 1)) if self.odds else first * ratio
+        return np.array([first, second])
 
 
 def _falling_to(function: Callable[[float], float], level: float) -> float:

@@ -13,7 +13,7 @@ class FittedIndex:
     """A linear index in x that minimises a loss, such as a logit's."""
 
     tangent: Projection  # least squares weighted by the loss's curvature; in its basis the Hessian is a multiple of I
-    pull: Array  # of each row on the index
+    score: Array  # each row's, over the mean curvature
 
     @classmethod
     def of(cls, x: Array, weights: Array, slope: Array, curvature: Array) -> "FittedIndex":
@@ -26,4 +26,4 @@ class FittedIndex:
 
     def __call__(self, gradient: Array) -> Array:
         """The influence values of `gradient @ index`."""
-        return self.pull * self.tangent.smoothed(gradient)
+        return self.score * self.tangent.smoothed(gradient)

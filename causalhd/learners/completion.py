@@ -46,9 +46,8 @@ class Choice:
 
 def is_plentiful(design: Design, controls: int, *, by_arm: bool) -> bool:
     """Whether so many controls are cheap to keep. The smallest arm is taken for half of the rows."""
-    return PLENTIFUL * controls <= independent_rows(design, design.assignment.columns[:, 0], by_arm) * (
-        2 if by_arm else 1
-    )
+    rows = independent_rows(design, design.assignment.columns[:, 0], by_arm)
+    return PLENTIFUL * controls <= (2 * rows if by_arm else rows)
 
 
 def _with_whole_terms(design: Design, selected: Array, by_arm: bool) -> Array:

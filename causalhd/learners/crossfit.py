@@ -15,7 +15,7 @@ from causalhd.parallel import generator, parallel_map
 from causalhd.reuse import Answers, current_answers, once, reusing
 from causalhd.solvers.sample import Cells, Sample
 
-TUNING_FOLDS = 5
+TUNING_FOLDS = 5  # held-out loss is flat near its minimum, so more would cost time and choose much the same level
 
 
 @dataclass(frozen=True, eq=False)

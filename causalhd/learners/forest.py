@@ -12,6 +12,7 @@ from causalhd.forest.grow import Training
 from causalhd.forest.local import LocalFit
 from causalhd.forest.relabel import LinearMoment
 from causalhd.forest.settings import Settings
+from causalhd.learners.crossfit import TUNING_FOLDS
 from causalhd.learners.focus import in_focus
 from causalhd.learners.folds import draw_folds
 from causalhd.learners.lasso import Path, cv_lasso
@@ -19,8 +20,9 @@ from causalhd.learners.refit import is_constant_on
 from causalhd.parallel import generator
 from causalhd.solvers.sample import Sample
 
+# The lasso only has to take out the trends before a forest sees the rest, so it is tuned coarsely.
 PATH = Path(size=15, ratio=0.02, patience=3)
-FOLDS = 5
+FOLDS = TUNING_FOLDS
 _MOST_STRETCH = 2  # of the forest's predictions, which are shrunken where the signal is weak
 _LEAST_CHANCE = 0.02  # below it, the forest may at most halve the lasso's probability
 

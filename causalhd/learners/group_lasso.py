@@ -16,7 +16,7 @@ from causalhd.solvers.newton import Unbounded
 from causalhd.solvers.penalty import lengths
 from causalhd.solvers.sample import Sample
 
-_TOLERANCE = 1e-8
+_TOLERANCE = 1e-8  # looser than the default, since these rounds need only the selected set
 
 
 @dataclass(frozen=True, eq=False)

@@ -10,9 +10,10 @@ from causalhd.solvers.engine import minimise
 from causalhd.solvers.quadratic import Quadratic
 from causalhd.solvers.sample import Sample
 
-STEP, STEPS, VARIANCE_PRICE = 0.9, 30, 1.25
+_STEP, _STEPS = 0.9, 30  # the penalty is relaxed by a tenth at a time, down to 4% of its start
+_VARIANCE_PRICE = 1.25  # the rise in variance that is paid for less bias
 _RELAXED = 1000  # columns; with far more rows the variance never rises, and every column would enter
-_ROUNDS = 2000
+_ROUNDS = 2000  # the fixed point of the penalty is approached only linearly
 
 
 class Nodewise:
@@ -63,9 +64,9 @@ class Nodewise:
 
     def relax(self) -> None:
         """Zhang and Zhang's: lower the penalty, and so the bias, until the variance has risen by a quarter."""
-        ceiling, moment, level = VARIANCE_PRICE * self.variance, self.moment, self.level
-        for _ in range(0 if self.reproduced else STEPS):
-            self.solve(STEP * level, 1e-8)
+        ceiling, moment, level = _VARIANCE_PRICE * self.variance, self.moment, self.level
+        for _ in range(0 if self.reproduced else _STEPS):
+            self.solve(_STEP * level, 1e-8)
             if self.variance * moment**2 > ceiling * self.moment**2 or len(self.active) > min(self._most, _RELAXED):
                 break
             level = self.level

@@ -16,7 +16,7 @@ from causalhd.solvers.penalty import Penalty
 from causalhd.solvers.quadratic import LeastSquares
 from causalhd.solvers.sample import Sample
 
-ALWAYS_ALLOWED = 5  # columns, however few the rows; the first loadings come from a fit on as many, as in the paper
+ALWAYS_ALLOWED = 5  # columns, however few the rows; the first loadings come from a fit on as many, as in R's hdm
 _ROWS_PER_COLUMN = 5  # with fewer, the refit's residuals are too small to set the loadings
 
 

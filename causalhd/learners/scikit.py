@@ -94,10 +94,7 @@ class Scikit:
         if self.controls is None:
             return x[rows]
         order = np.argsort(self.controls.positions)
-        if (
-            isinstance(x, Blocks)
-            and hasattr(self.estimator, "__sklearn_tags__")
-            and get_tags(self.estimator).input_tags.sparse
-        ):
+        has_tags = hasattr(self.estimator, "__sklearn_tags__")
+        if isinstance(x, Blocks) and has_tags and get_tags(self.estimator).input_tags.sparse:
             return x.uncentred(self.controls.centre, self.controls.scale)[rows][:, order]
         return (x[rows] * self.controls.scale + self.controls.centre)[:, order]

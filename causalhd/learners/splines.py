@@ -19,12 +19,11 @@ def learn(sample: Sample, y: Array, *, binary: bool, seed: int) -> Array:
     selected = linear.selected
     if sample.code_rows.any() or passes.is_sparse(sample.x):  # the other codes stay in through the lasso's index
         read = in_focus(sample, [y])
-        sample, selected = (
-            Sample(sample.x[:, read], sample.shares, sample.clusters),
-            np.isin(read, selected).nonzero()[0],
-        )
-    columns = Columns(sample, [linear.index] if len(linear.selected) > 1 else [])
-    kept = selected if len(selected) == len(linear.selected) else np.append(selected, sample.p)
+        sample = Sample(sample.x[:, read], sample.shares, sample.clusters)
+        selected = np.isin(read, selected).nonzero()[0]
+    has_unread = len(selected) < len(linear.selected)
+    columns = Columns(sample, [linear.index] if has_unread or len(selected) > 1 else [])
+    kept = np.append(selected, sample.p) if has_unread else selected
     search = Search(columns, y, raw(kept), binary, seeds=seeds_of(columns, selected))
     index = search.index(search.run(brief=binary))
     return expit(index) if binary else np.asarray(index)

@@ -27,8 +27,8 @@ from causalhd.solvers.projection import Projection
 
 MANY_LEVELS = 200  # a factor with fewer enters as it stands, with its own effects in each arm
 _LEAST_ROWS = 4  # for each level on average; with fewer, most levels would hold one arm only
-_FOR_A_TEST, _FOR_A_FIT = 1e-3, 1e-7  # of the residual's correlation with the columns
-_STEPS = 2000
+_FOR_A_TEST, _FOR_A_FIT = 1e-3, 1e-7  # tolerances for the residual's correlation with the columns; a test needs less
+_STEPS = 2000  # only a cap on the time: each is two passes over the entries
 _NOTHING = 1e-6  # of a variable's standard deviation; a fit that adds less is rounding
 
 
@@ -45,16 +45,17 @@ def with_summaries(design: Design) -> Design:
     summed = _to_sum_up(design, base, residuals, np.setdiff1d(np.arange(design.p), held), np.flatnonzero(levels))
     if len(summed) == 0:
         return design
-    added = [
-        (None, f"fit of {name} on {listing(factors) or 'the other codes'}", fitted)
-        for name, left in zip(responses, residuals)
-        if (fitted := _fitted(design, base, summed, left, _FOR_A_FIT)).std() > _NOTHING * left.std()
-    ]
+    added = []
+    for name, left in zip(responses, residuals):
+        fitted = _fitted(design, base, summed, left, _FOR_A_FIT)
+        if fitted.std() > _NOTHING * left.std():
+            added.append((None, f"fit of {name} on {listing(factors) or 'the other codes'}", fitted))
     ready = design.with_columns(added)
     kept = np.isin(np.arange(ready.p), held) | (np.arange(ready.p) >= design.p)
     sampling = replace(design.sampling, summarised=(len(summed) - _within_clusters(design, factors)) / design.n)
     what = f"levels of {listing(factors)}" if factors else "unselected controls"
-    what += " and other controls" if factors and len(summed) > np.count_nonzero(levels) else ""
+    if factors and len(summed) > np.count_nonzero(levels):
+        what += " and other controls"
     note = f"All {len(summed):,} {what} are adjusted for, through their least-squares fits of {listing(responses)}."
     ready = replace(ready, kept=kept, sampling=sampling, notes=(*design.notes, note))
     return ready.without(np.pad(levels, (0, len(added))))
@@ -76,6 +77,7 @@ def with_count(design: Design) -> Design:
     if len(columns) < MANY_LEVELS:
         return design
     shares = design.controls.code_rows[columns] / design.n
+    # Each column is standardised, so this sums the codes as 0 and 1, less a constant.
     count = passes.combine(design.x, columns, np.sqrt(shares * (1 - shares)))
     if count.std() < _NOTHING:
         return design
@@ -119,7 +121,8 @@ def _to_sum_up(design: Design, base: Projection, residuals: Sequence[Array], oth
     if len(levels) and is_plentiful(design, count, by_arm=by_arm):
         return others
     for left in residuals:
-        left = left - _fitted(design, base, levels, left, _FOR_A_TEST) if len(levels) else left
+        if len(levels):
+            left = left - _fitted(design, base, levels, left, _FOR_A_TEST)
         if predicts(_fitted(design, base, others, left, _FOR_A_TEST), left, base.shares, count + 1):
             return others
     return levels

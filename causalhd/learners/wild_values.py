@@ -84,18 +84,19 @@ def long_tailed(design: Design) -> dict[int, bool]:
 def followers(design: Design, tails: list[Tail]) -> dict[int, Array]:
     """The powers and products of wild controls, each held to the range that it has in the other rows."""
     far = {design.names[tail.column]: tail.values != tail.winsorised for tail in tails}
-    encoder, own, held = design.controls.encoder, {tail.column for tail in tails}, {}
+    encoder, wild, held = design.controls.encoder, {tail.column for tail in tails}, {}
     for j, position in enumerate(design.controls.positions.tolist()):
         rows = [far[v] for factor in encoder.terms[encoder.term_of[position]] for v in factor.variables if v in far]
-        if rows and j not in own and not (beyond := np.any(rows, axis=0)).all():
-            values = design.standardised(j)
-            if np.ptp(values[~beyond]) > 0:
-                near = values[~beyond]
-                held[j] = (
-                    np.where(beyond, near.mean(), values)
-                    if beyond.sum() < _FEW
-                    else values.clip(near.min(), near.max())
-                )
+        if not rows or j in wild:
+            continue
+        beyond, values = np.any(rows, axis=0), design.standardised(j)
+        near = values[~beyond]
+        if len(near) == 0 or np.ptp(near) == 0:
+            continue
+        if beyond.sum() < _FEW:
+            held[j] = np.where(beyond, near.mean(), values)
+        else:
+            held[j] = values.clip(near.min(), near.max())
     return held
 
 

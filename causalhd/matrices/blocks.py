@@ -20,13 +20,17 @@ _CANCELLED = 1e-11  # of a sum of squares; less is left by centring only if the 
 class _Split(NamedTuple):
     """Some columns less their centres, by storage. A sparse one is `unit * entries + shift`."""
 
-    in_dense: Array  # positions among those asked for
-    dense: Array  # positions in the block
-    centre: Array
-    in_sparse: Array
-    sparse: Array
+    in_dense: Array  # where the dense columns come among those asked for
+    dense: Array  # their positions in the dense block
+    centre: Array  # of the dense columns
+    in_sparse: Array  # where the sparse columns come among those asked for
+    sparse: Array  # their positions among the entries' columns
     unit: Array
     shift: Array
+
+    @property
+    def width(self) -> int:
+        return len(self.dense) + len(self.sparse)
 
 
 @dataclass(frozen=True, eq=False)
@@ -52,8 +56,10 @@ class Blocks:
     @classmethod
     def like(cls, x: Any) -> "Blocks":
         """An array as blocks with no sparse column, and blocks as they are."""
-        none = Entries(np.zeros(1, np.intp), np.empty(0, np.uint32), np.empty(0), len(x))
-        return x if isinstance(x, Blocks) else cls.of(x, none, np.arange(x.shape[1]))
+        if isinstance(x, Blocks):
+            return x
+        no_entries = Entries(np.zeros(1, np.intp), np.empty(0, np.uint32), np.empty(0), len(x))
+        return cls.of(x, no_entries, np.arange(x.shape[1]))
 
     def __len__(self) -> int:
         return len(self.dense)
@@ -69,12 +75,12 @@ class Blocks:
 
     def __matmul__(self, coef: Array) -> Array:
         if coef.ndim == 2:
-            return np.array([self @ own for own in coef.T]).reshape(coef.shape[1], len(self)).T
+            return np.array([self @ column for column in coef.T]).reshape(coef.shape[1], len(self)).T
         return self._combine(self._all, coef, 0.0)
 
     def __rmatmul__(self, vector: Array) -> Array:
         if vector.ndim == 2:
-            return np.array([own @ self for own in vector]).reshape(len(vector), len(self.slots))
+            return np.array([row @ self for row in vector]).reshape(len(vector), len(self.slots))
         return self._dots(self._all, np.ascontiguousarray(vector, dtype=float))
 
     def __getitem__(self, key: Any) -> Array:
@@ -105,9 +111,9 @@ class Blocks:
 
     def _split(self, columns: Array, centre: Array) -> _Split:
         slots, width = self.slots[columns], self.dense.shape[1]
-        held, others = np.flatnonzero(slots < width), np.flatnonzero(slots >= width)
-        unit, shift = self.unit[columns[others]], self.base[columns[others]] - centre[others]
-        return _Split(held, slots[held], centre[held], others, slots[others] - width, unit, shift)
+        in_dense, in_sparse = np.flatnonzero(slots < width), np.flatnonzero(slots >= width)
+        unit, shift = self.unit[columns[in_sparse]], self.base[columns[in_sparse]] - centre[in_sparse]
+        return _Split(in_dense, slots[in_dense], centre[in_dense], in_sparse, slots[in_sparse] - width, unit, shift)
 
     @cached_property
     def _all(self) -> _Split:
@@ -117,18 +123,19 @@ class Blocks:
         return self._combine(self._split(columns, centre), coef, intercept)
 
     def _combine(self, part: _Split, coef: Array, intercept: float) -> Array:
-        own = coef[part.in_sparse]
-        out = dense.combine(self.dense, part.dense, part.centre, coef[part.in_dense], intercept + own @ part.shift)
-        sparse.add_multiples(self.entries.arrays, part.sparse, own * part.unit, out)
+        of_sparse = coef[part.in_sparse]
+        constant = intercept + of_sparse @ part.shift
+        out = dense.combine(self.dense, part.dense, part.centre, coef[part.in_dense], constant)
+        sparse.add_multiples(self.entries.arrays, part.sparse, of_sparse * part.unit, out)
         return out
 
     def dots(self, columns: Array, centre: Array, vector: Array) -> Array:
         return self._dots(self._split(columns, centre), vector)
 
     def _dots(self, part: _Split, vector: Array) -> Array:
-        out, own = np.empty(len(part.dense) + len(part.sparse)), np.empty(len(part.sparse))
-        sparse.dots(self.entries.arrays, part.sparse, vector, own)
-        out[part.in_sparse] = part.unit * own + part.shift * vector.sum()
+        out, of_entries = np.empty(part.width), np.empty(len(part.sparse))
+        sparse.dots(self.entries.arrays, part.sparse, vector, of_entries)
+        out[part.in_sparse] = part.unit * of_entries + part.shift * vector.sum()
         out[part.in_dense] = dense.dots(self.dense, part.dense, part.centre, vector)
         return out
 
@@ -146,14 +153,15 @@ class Blocks:
         return sums[1:] + np.array([of_zeros, -of_zeros * centre, of_zeros * centre * centre])
 
     def centred_squares(self, centre: Array, weights: Array) -> Array:
-        (part, of_dense, raw), out = self._in_raw_units(centre), np.empty(len(centre))
+        part, of_dense, raw = self._in_raw_units(centre)
+        out = np.empty(len(centre))
         out[part.in_dense] = dense.centred_squares(self.dense, of_dense, weights)[part.dense]
         out[part.in_sparse] = part.unit**2 * self._power_sums(part.sparse, raw, weights)[0]
         return out
 
     def cluster_squares(self, centre: Array, vector: Array, clusters: Array) -> Array:
-        (part, of_dense, raw), out = self._in_raw_units(centre), np.empty(len(centre))
-        totals, added = np.bincount(clusters, vector), np.empty(len(raw))
+        part, of_dense, raw = self._in_raw_units(centre)
+        totals, added, out = np.bincount(clusters, vector), np.empty(len(raw)), np.empty(len(centre))
         sums = np.array([totals, np.zeros(len(totals))])
         sparse.cluster_squares(self.entries.arrays, part.sparse, raw, vector, clusters, sums, added)
         out[part.in_dense] = dense.cluster_squares(self.dense, of_dense, vector, clusters)[part.dense]
@@ -162,15 +170,17 @@ class Blocks:
 
     def gather(self, columns: Array, centre: Array, rows: Array, root: Array) -> Array:
         part, out = self._split(columns, centre), np.empty((len(columns), len(rows)))
-        own = out if len(part.sparse) == len(columns) else np.empty((len(part.sparse), len(rows)))
-        if own.size:
+        has_dense = len(part.dense) > 0
+        filled = np.empty((len(part.sparse), len(rows))) if has_dense else out
+        if filled.size:
             low = int(rows.min())
-            sparse.gather(self.entries.arrays, part.sparse, rows, low, np.zeros(rows.max() + 1 - low), own)
-            own *= part.unit[:, None]
-            own += part.shift[:, None]
-            own *= root
-        if own is not out:
-            out[part.in_sparse], out[part.in_dense] = own, dense.gather(self.dense, part.dense, part.centre, rows, root)
+            sparse.gather(self.entries.arrays, part.sparse, rows, low, np.zeros(rows.max() + 1 - low), filled)
+            filled *= part.unit[:, None]
+            filled += part.shift[:, None]
+            filled *= root
+        if has_dense:
+            out[part.in_sparse] = filled
+            out[part.in_dense] = dense.gather(self.dense, part.dense, part.centre, rows, root)
         return out
 
     def _runs(self, part: _Split) -> Iterator[tuple[slice, Array]]:
@@ -181,32 +191,45 @@ class Blocks:
             block[:, :-1] = dense.gather(self.dense, part.dense, part.centre, rows, block[:, -1].copy()).T
             yield slice(low, low + len(rows)), block
 
-    def _crossed(self, own: _Split, other: "Blocks", theirs: _Split, weights: Array) -> Array:
-        """Weighted products of some of these columns with some of another matrix's."""
-        # Sums are of raw entries, and of dense columns followed by a 1, which then centres the entries.
-        width, their_width = len(own.dense) + 1, len(theirs.dense) + 1
-        both_dense, both_sparse = np.zeros((width, their_width)), np.zeros((len(own.sparse), len(theirs.sparse)))
-        own_sparse, their_sparse = np.zeros((len(own.sparse), their_width)), np.zeros((len(theirs.sparse), width))
-        is_square = other is self and theirs is own
-        for (run, block), (_, their_block) in zip(self._runs(own), other._runs(theirs)):
-            low, held = run.start, weights[run]
-            both_dense += (block.T * held) @ their_block
-            rows = sparse.by_row(other.entries.arrays, theirs.sparse, low, held)
-            sparse.add_products(self.entries.arrays, own.sparse, low, held, rows, their_block, both_sparse, own_sparse)
-            if not is_square:
-                none, unused = (np.zeros_like(rows[0]), *rows[1:]), np.empty((len(theirs.sparse), 0))
-                sparse.add_products(other.entries.arrays, theirs.sparse, low, held, none, block, unused, their_sparse)
-        their_sparse = own_sparse if is_square else their_sparse
-        out = np.empty((len(own.dense) + len(own.sparse), len(theirs.dense) + len(theirs.sparse)))
-        with_dense = own.unit[:, None] * own_sparse + np.outer(own.shift, both_dense[-1])
-        with_entries = their_sparse.T * theirs.unit
-        both_sparse *= own.unit[:, None]
-        both_sparse *= theirs.unit
-        both_sparse += np.array([own.shift, with_dense[:, -1]]).T @ np.array([with_entries[-1], theirs.shift])
-        out[np.ix_(own.in_sparse, theirs.in_sparse)] = both_sparse
-        out[np.ix_(own.in_sparse, theirs.in_dense)] = with_dense[:, :-1]
-        out[np.ix_(own.in_dense, theirs.in_sparse)] = with_entries[:-1] + np.outer(both_dense[:-1, -1], theirs.shift)
-        out[np.ix_(own.in_dense, theirs.in_dense)] = both_dense[:-1, :-1]
+    def _raw_products(
+        self, left: _Split, other: "Blocks", right: _Split, weights: Array
+    ) -> tuple[Array, Array, Array, Array]:
+        """With D the dense columns and then a 1, and E the raw entries: D'WD, E'WE, E'WD and D'WE.
+
+        In each, the first factor is of these columns `left`, and the second of the `other` matrix's columns `right`.
+        """
+        left_width, right_width = len(left.dense) + 1, len(right.dense) + 1
+        dd, ee = np.zeros((left_width, right_width)), np.zeros((len(left.sparse), len(right.sparse)))
+        ed, de = np.zeros((len(left.sparse), right_width)), np.zeros((len(right.sparse), left_width)).T
+        is_symmetric = other is self and right is left
+        for (run, left_block), (_, right_block) in zip(self._runs(left), other._runs(right)):
+            low, run_weights = run.start, weights[run]
+            dd += (left_block.T * run_weights) @ right_block
+            by_row = sparse.by_row(other.entries.arrays, right.sparse, low, run_weights)
+            sparse.add_products(self.entries.arrays, left.sparse, low, run_weights, by_row, right_block, ee, ed)
+            if not is_symmetric:  # the same pass from the right, against no entries since E'WE is done
+                empty, unused = (np.zeros_like(by_row[0]), *by_row[1:]), np.empty((len(right.sparse), 0))
+                sparse.add_products(
+                    other.entries.arrays, right.sparse, low, run_weights, empty, left_block, unused, de.T
+                )
+        return dd, ee, ed, ed.T if is_symmetric else de
+
+    def _crossed(self, left: _Split, other: "Blocks", right: _Split, weights: Array) -> Array:
+        """Weighted products of some of these columns with some of another matrix's.
+
+        A sparse column is S = unit E + shift, so its products follow from those of E and of D's last column, the 1.
+        """
+        dd, ss, ed, de = self._raw_products(left, other, right, weights)
+        sd = left.unit[:, None] * ed + np.outer(left.shift, dd[-1])
+        scaled_de = de * right.unit
+        ss *= left.unit[:, None]  # E'WE is the large one, so it becomes S'WS in place
+        ss *= right.unit
+        ss += np.array([left.shift, sd[:, -1]]).T @ np.array([scaled_de[-1], right.shift])
+        out = np.empty((left.width, right.width))
+        out[np.ix_(left.in_sparse, right.in_sparse)] = ss
+        out[np.ix_(left.in_sparse, right.in_dense)] = sd[:, :-1]
+        out[np.ix_(left.in_dense, right.in_sparse)] = scaled_de[:-1] + np.outer(dd[:-1, -1], right.shift)
+        out[np.ix_(left.in_dense, right.in_dense)] = dd[:-1, :-1]
         return out
 
     def products(self, columns: Array, centre: Array, rows: Array, weights: Array, known: int) -> Array:
@@ -228,11 +251,13 @@ class Blocks:
             out[some] += entries[rows[some]] @ scaled + shift
 
     def squared_lengths(self, columns: Array, centre: Array, matrix: Array, rows: Array) -> Array:
-        part, wanted, out = self._split(columns, centre), np.zeros(len(self)), np.zeros(len(self))
+        part = self._split(columns, centre)
+        wanted, out = np.zeros((2, len(self)))
         wanted[rows] = 1
         of_sparse = part.unit[:, None] * matrix[part.in_sparse]
         of_dense = np.vstack([matrix[part.in_dense], part.shift @ matrix[part.in_sparse]])
-        among, with_dense, root = of_sparse @ of_sparse.T, of_sparse @ of_dense.T, np.linalg.qr(of_dense.T, "r")
+        among, with_dense = of_sparse @ of_sparse.T, of_sparse @ of_dense.T
+        root = np.linalg.qr(of_dense.T, "r")  # it gives the dense part the same length in few columns
         for run, block in self._runs(part):
             out[run] = ((block @ root.T) ** 2).sum(axis=1)
             entries = sparse.by_row(self.entries.arrays, part.sparse, run.start, wanted[run])
@@ -244,18 +269,19 @@ class Blocks:
         return matrix.T @ other._crossed(other._all, self, self._split(columns, centre), weights).T
 
     def standardise(self, weights: Array) -> Array:
-        held, moments = self.slots < self.dense.shape[1], np.empty((5, len(self.slots)))
-        moments[:, held] = dense.standardise(self.dense, weights)[:, self.slots[held]]
-        columns, centre = self.slots[~held] - self.dense.shape[1], np.empty(np.count_nonzero(~held))
+        is_dense, moments = self.slots < self.dense.shape[1], np.empty((5, len(self.slots)))
+        moments[:, is_dense] = dense.standardise(self.dense, weights)[:, self.slots[is_dense]]
+        columns = self.slots[~is_dense] - self.dense.shape[1]
+        centre = np.empty(len(columns))
         sparse.dots(self.entries.arrays, columns, weights / len(weights), centre)
         two_valued = np.empty(len(columns))
         sparse.are_constant(self.entries.arrays, columns, dense.ALIKE, two_valued)
         with np.errstate(all="ignore"):  # the design refuses what is not finite, by name
             square, cube, fourth = self._power_sums(columns, centre, weights) / len(weights)
             unit = np.where(square > 0, square**-0.5, 0.0)
-            moments[:, ~held] = centre, np.sqrt(square), cube * unit**3, fourth * unit**4, two_valued
-            self.unit[~held], self.base[~held] = unit, -centre * unit
-        vars(self).pop("_all", None)
+            moments[:, ~is_dense] = centre, np.sqrt(square), cube * unit**3, fourth * unit**4, two_valued
+            self.unit[~is_dense], self.base[~is_dense] = unit, -centre * unit
+        vars(self).pop("_all", None)  # it holds the old units
         return moments
 
     def nonzeros(self) -> Array:
@@ -271,8 +297,8 @@ class Blocks:
         """The entries are shared."""
         old, width = np.minimum(columns, len(self.slots) - 1), self.dense.shape[1]
         is_new = columns >= len(self.slots)
-        held = is_new | (self.slots[old] < width)
-        sources = np.where(is_new, columns - len(self.slots) + width, self.slots[old])[held]
-        slots = np.where(held, held.cumsum() - 1, self.slots[old] - width + len(sources))
+        is_dense = is_new | (self.slots[old] < width)
+        sources = np.where(is_new, columns - len(self.slots) + width, self.slots[old])[is_dense]
+        slots = np.where(is_dense, is_dense.cumsum() - 1, self.slots[old] - width + len(sources))
         block = dense.assembled(self.dense, sources, new)
         return replace(self, dense=block, slots=slots, unit=self.unit[old], base=self.base[old])

@@ -3,6 +3,7 @@
 A coarse grid on a few hundred rows proposes boxes, and each is then grown on all rows until it meets the arm.
 """
 
+import math
 from collections.abc import Iterator
 from typing import NamedTuple
 
@@ -15,7 +16,7 @@ from causalhd.matrices import Matrix, passes
 _COLUMNS = 30  # in which the arm differs most from the target; a box shows in the margins of both its columns
 _ROWS = 512  # of the arm and of the target; a box with 3% of the target holds 15 of them
 _CUTS = 15  # on such a grid, a box with a tenth of the target still holds a box with 3%
-_PROPOSED = 0.03
+_PROPOSED = 0.03  # of the target; a smaller box on the grid is not worth growing
 _TRIED = 3  # proposals of each size that are grown
 
 
@@ -40,7 +41,7 @@ def empty_boxes(x: Matrix, member: Array, target: Array, strays: int) -> Iterato
     """
     columns, members = _most_different(x, member, target), np.flatnonzero(member)
     of_target = np.cumsum(target).searchsorted((np.arange(_ROWS) + 0.5) / _ROWS)
-    of_arm = members[:: -(-len(members) // _ROWS)]
+    of_arm = members[:: math.ceil(len(members) / _ROWS)]
     wanted, held = (passes.gather(x, columns, rows) for rows in (of_target, of_arm))
     cuts = np.sort(wanted)[:, _ROWS * np.arange(1, _CUTS + 1) // (_CUTS + 1)]
     # Conditions are numbered by column, then sign, then cut.
@@ -58,7 +59,7 @@ def empty_boxes(x: Matrix, member: Array, target: Array, strays: int) -> Iterato
                 break
             box = (condition(k), condition(int(partners[k, 1]))) if paired else (condition(k),)
             proposals.setdefault(frozenset(part[:2] for part in box), box)
-        orders = [order for box in proposals.values() for order in {box: None, box[::-1]: None}]
+        orders = [order for box in proposals.values() for order in dict.fromkeys([box, box[::-1]])]
         yield [_grown(x, members, box, strays) for box in orders]
 
 

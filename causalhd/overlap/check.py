@@ -17,7 +17,7 @@ from causalhd.reuse import once
 from causalhd.scores.checks import NoCounterparts, arm_name
 from causalhd.scores.propensity import Arms
 
-MOST_UNMATCHED = 0.5
+MOST_UNMATCHED = 0.5  # of the target; beyond it the estimate is more extrapolation than comparison
 _ADDITIVE = ("coefficient", "overlap")  # these weight rows by how much they overlap
 
 

@@ -7,7 +7,7 @@ from causalhd.design import Design
 from causalhd.errors import CausalError
 from causalhd.scores.checks import arm_name
 
-LEAST_EFFECTIVE = 10
+LEAST_EFFECTIVE = 10  # rows, as many as an arm without weights needs
 
 
 def effective_sizes(arm: Array, weights: Array) -> Array:

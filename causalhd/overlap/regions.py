@@ -85,12 +85,9 @@ class RegionSearch:
 
     def named(self, levels: AbsentLevels) -> Region:
         """The rows in any of some levels. Only the first few are named, so the others' rows need not be read."""
-        names = [
-            self._condition_name(Condition(j, 1 if value > 0 else -1, 0.0), self.x[:, j] * value < 0)
-            if k < _NAMED
-            else ""
-            for k, (j, value) in enumerate(zip(levels.columns.tolist(), levels.values))
-        ]
+        names = [""] * len(levels.columns)
+        for k, (j, value) in enumerate(zip(levels.columns[:_NAMED].tolist(), levels.values)):
+            names[k] = self._condition_name(Condition(j, 1 if value > 0 else -1, 0.0), self.x[:, j] * value < 0)
         return Region(listing(names, _NAMED).replace(", ", " or "), levels.inside)
 
     def _levels(self, share: float, together: float) -> Region | None:
@@ -101,7 +98,9 @@ class RegionSearch:
         is_needed = needed > 1e-12
         # Among thousands of codes some are all but sure of treatment. One matters only if it can move the estimate.
         is_needed &= ~(controls.codes[absent.columns] & is_slight(needed, self.target))
-        if (certain := is_needed & (np.count_nonzero(controls.levels) * (1 - share) ** units < CHANCE)).any():
+        by_chance = np.count_nonzero(controls.levels) * (1 - share) ** units  # that any level is so empty, at most
+        certain = is_needed & (by_chance < CHANCE)
+        if certain.any():
             return self.named(absent.among(certain))
         sizeable = absent.among((needed > 1e-12) & (units * share >= _SMALL_LEVEL))
         return self.named(sizeable) if self._is_hole(sizeable.inside, share / together) else None
@@ -140,7 +139,8 @@ class RegionSearch:
             factor = controls.terms[j]
             return f"{factor} {'!=' if sign > 0 else '='} {name[len(factor) + 1 : -1]}"
         edge = controls.in_own_units(j, values.max() if sign > 0 else values.min())
-        return f"{name} {'=' if np.ptp(values) == 0 else '<=' if sign > 0 else '>='} {edge:.6g}"
+        inequality = "<=" if sign > 0 else ">="
+        return f"{name} {'=' if np.ptp(values) == 0 else inequality} {edge:.6g}"
 
 
 def lacking(region: Region, search: RegionSearch, arm: str, noun: str = "row") -> str:

@@ -6,8 +6,7 @@ from scipy.special import chdtrc
 from causalhd.design import Design
 from causalhd.design.sizes import rows_per_unit
 from causalhd.formula.terms import variables_of
-
-_BEYOND_CHANCE = 0.001
+from causalhd.scores.checks import CHANCE
 
 
 def strata_notes(design: Design) -> list[str]:
@@ -20,7 +19,7 @@ def strata_notes(design: Design) -> list[str]:
     totals, present = np.bincount(strata, assigned - assigned.mean()), sizes > 0
     within = assigned - (np.bincount(strata, assigned) / np.maximum(sizes, 1))[strata]
     statistic = (totals[present] ** 2 / sizes[present]).sum() / assigned.var() / rows_per_unit(within, design.clusters)
-    if not chdtrc(present.sum() - 1, statistic) < _BEYOND_CHANCE:
+    if not chdtrc(present.sum() - 1, statistic) < CHANCE:
         return []
     return [
         f"{design.assignment.name} differs between the strata of {name}, which are not adjusted for. If they are "

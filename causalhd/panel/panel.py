@@ -124,6 +124,15 @@ def read_panel(design: Design, unit: pd.Series, time: pd.Series, *, grouped: boo
         np.where(untreated.any(axis=0), len(periods) - 1 - untreated[::-1].argmax(axis=0), -1),
         ([uneven] if unevenly_spaced(periods) else []) + _wholly_missing(design, units, periods[~seen.any(axis=1)]),
     )
+    _require_one_status_per_cell(design, panel, grouped)
+    _require_lasting_treatment(design, panel, untreated)
+    return panel
+
+
+def _require_one_status_per_cell(design: Design, panel: Panel, grouped: bool) -> None:
+    """A unit has one row in a period. A group may have many, if they are treated alike."""
+    codes, ranks, rows, periods = panel.unit_of, panel.period_of, panel.rows, panel.periods
+    unit_name, time_name = panel.units.name, periods.name
     if grouped and len(mixed := np.flatnonzero(design.d[rows[ranks, codes]] != design.d)):
         cells = codes * len(periods) + ranks
         row = first_in_data(design, np.flatnonzero(np.isin(cells, cells[mixed])))
@@ -131,7 +140,7 @@ def read_panel(design: Design, unit: pd.Series, time: pd.Series, *, grouped: boo
             f"{panel.unit(codes[row])} has both treated and untreated rows in {time_name} {panel.period(ranks[row])}. "
             "A group is treated as a whole: use finer groups, or longer periods."
         )
-    if not grouped and np.count_nonzero(seen) < design.n:
+    if not grouped and np.count_nonzero(rows >= 0) < design.n:
         cells = codes * len(periods) + ranks
         row = first_in_data(design, np.flatnonzero(np.bincount(cells)[cells] > 1))
         raise CausalError(
@@ -140,9 +149,12 @@ def read_panel(design: Design, unit: pd.Series, time: pd.Series, *, grouped: boo
             "different people, these are repeated cross-sections.",
             {"unit": None, "group": unit_name},
         )
-    if (panel.last_untreated > panel.first_treated).any():
-        late = np.flatnonzero(np.isin(codes, np.flatnonzero(panel.last_untreated > panel.first_treated)))
-        culprit = codes[first_in_data(design, late)]
+
+
+def _require_lasting_treatment(design: Design, panel: Panel, untreated: Array) -> None:
+    switches_off, time_name = panel.last_untreated > panel.first_treated, panel.periods.name
+    if switches_off.any():
+        culprit = panel.unit_of[first_in_data(design, np.flatnonzero(switches_off[panel.unit_of]))]
         start = panel.first_treated[culprit]
         raise CausalError(
             f"{design.treatment.name!r} switches off for {panel.unit(culprit)}: it is treated in {time_name} "
@@ -150,7 +162,6 @@ def read_panel(design: Design, unit: pd.Series, time: pd.Series, *, grouped: boo
             f"{panel.period(start + untreated[start:, culprit].argmax())}. Code it as 1 from the first treated "
             "period on, or drop such units."
         )
-    return panel
 
 
 def _calendar(design: Design, time: pd.Series, name: str) -> tuple[Array, pd.Index, pd.DataFrame | None]:

@@ -23,8 +23,9 @@ from causalhd.solvers.penalty import Penalty
 from causalhd.solvers.projection import Projection
 from causalhd.solvers.sample import Sample
 
-DRAWS = 4000
+DRAWS = 4000  # they give the length of a 95% interval to within about 2%
 ROWS_PER_PARAMETER = 2  # of the rarer class; with fewer a logit overfits, and least squares stands in
+_NORMAL_95 = 3.919928  # the length of the central 95% of a standard normal
 _SEPARATED = 30  # an index this large is no start for the next fit
 
 
@@ -136,7 +137,7 @@ class Quantiles:
         params, df = self.differences(cdfs.params)[0], float(degrees_of_freedom(cdfs, sampling).min())
         errors = self.differences(cdfs.params + multiplier_draws(cdfs.covariance, DRAWS, rng)) - params
         # The scale at which a normal interval has the length of the draws' central 95%.
-        scale = np.ptp(np.quantile(errors, [0.025, 0.975], axis=0), axis=0) / 3.919928
+        scale = np.ptp(np.quantile(errors, [0.025, 0.975], axis=0), axis=0) / _NORMAL_95
         unit = (errors - errors.mean(axis=0)) / np.where(scale > 0, errors.std(axis=0), np.inf)
         covariance = unit.T @ unit / DRAWS * np.outer(scale, scale)
         shift = None if cdfs.shift is None else params - self.differences(cdfs.params - cdfs.shift)[0]

@@ -10,7 +10,7 @@ from causalhd.inference import Estimate
 from causalhd.inference.jackknife import left_out
 from causalhd.solvers.projection import Projection
 
-_HALF_SAMPLES = 200
+_HALF_SAMPLES = 200  # they give a standard error to within about 5%
 
 
 def projected(numerator: Array, slope: Array, columns: Array, weights: Array, clusters: Array | None) -> Estimate:
@@ -58,7 +58,11 @@ def rank_weighted(
         )
 
     def on(chosen: Array) -> list[Array]:
-        return [targeting(s[rows], w[rows], t[rows], shares) for s, w, t, u in rankings for rows in [chosen[u]]]
+        each = []
+        for ranked_scores, ranked_weights, ties, ranked_units in rankings:
+            rows = chosen[ranked_units]
+            each.append(targeting(ranked_scores[rows], ranked_weights[rows], ties[rows], shares))
+        return each
 
     count = int(units.max()) + 1
     halves = [on(rng.permutation(count) < count // 2) for _ in range(_HALF_SAMPLES)]

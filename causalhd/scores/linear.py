@@ -123,12 +123,16 @@ def _published_factor(design: Design, fit: Regression, variance: Variance) -> fl
 
 def topped_up(design: Design, fit: Regression) -> Array:
     """The regression's weights, after the top-up."""
+
+    def each_topped_up(weights: Array) -> Array:
+        return np.column_stack([top_up_weights(whole_sample(design), [fit.projection], column) for column in weights.T])
+
+    if design.treatment.kind != "categorical":
+        return each_topped_up(fit.weights)
     # Arms are topped up against their average, so that contrasts do not depend on the reference arm.
-    arms = design.treatment.kind == "categorical"
-    each = np.column_stack([np.zeros(design.n), fit.weights]) if arms else fit.weights
-    each = each - each.mean(axis=1, keepdims=True) if arms else each
-    each = np.column_stack([top_up_weights(whole_sample(design), [fit.projection], w) for w in each.T])
-    return each[:, 1:] - each[:, :1] if arms else each
+    by_arm = np.column_stack([np.zeros(design.n), fit.weights])
+    by_arm = each_topped_up(by_arm - by_arm.mean(axis=1, keepdims=True))
+    return by_arm[:, 1:] - by_arm[:, :1]
 
 
 def weighted_sum(design: Design, fit: Regression, weights: Array, variance: Variance, *, shifted: bool) -> Estimate:

@@ -75,7 +75,9 @@ class LinearModel:
             means = np.concatenate([projection.shares @ self.regressors, centres])
             weights, labels = np.column_stack([weights, projection.shares - weights @ means]), [*labels, "Intercept"]
         estimate = self.sums(weights)
-        params = estimate.params + self.fit.y.mean() * has_intercept * (np.arange(len(labels)) == len(labels) - 1)
+        params = estimate.params.copy()
+        if has_intercept:  # the sums are of the centred outcome
+            params[-1] += self.fit.y.mean()
         return Estimate(params, labels=labels, covariance=estimate.covariance, df=estimate.df, tilt=estimate.tilt)
 
     def r_squared(self, *, within: bool = False, adjusted: bool = False) -> float:

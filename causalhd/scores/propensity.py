@@ -129,9 +129,8 @@ def logit_propensity(design: Design, columns: Array) -> Array:
         return logit(whole_sample(design), design.assignment.columns[:, 0], columns).fitted
     except Unbounded as error:
         is_known = error.coef is not None and len(error.coef) == design.p  # a multinomial's are in another basis
-        worst = [
-            design.names[j] for j in (np.argsort(-np.abs(error.coef)) if is_known else columns)[: min(5, len(columns))]
-        ]
+        ranked = np.argsort(-np.abs(error.coef)) if is_known else columns
+        worst = [design.names[j] for j in ranked[: min(5, len(columns))]]
         raise CausalError(
             f"The controls separate the arms of {design.assignment.name!r} perfectly, above all {listing(worst)}, "
             "so no row has a counterpart in the other arm. Remove controls that the treatment determines, "

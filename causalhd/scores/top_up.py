@@ -22,9 +22,12 @@ from causalhd.solvers.sample import Sample
 
 ALLOWED = 0.6  # imbalance that is left alone, in chance standard deviations
 RIDGE = 0.1  # without it the program can be unbounded when columns outnumber rows
-_LEAST_SD, _FLOOR_SD = 1e-4, 0.1
-_TOLERANCE, _STEPS = 1e-8, 5000
-_SETTLED = 1e-7
+_LEAST_SD = 1e-4  # that the fitted columns leave of another; with less it is balanced already, but for rounding
+_FLOOR_SD = (
+    0.1  # what is left of a column is scaled up by at most its inverse, so that a sliver cannot sway the weights
+)
+_TOLERANCE, _SETTLED = 1e-8, 1e-7  # of the program and of its dual: both far below the noise of the weights
+_STEPS = 5000  # only a cap on the time, since the ridge keeps the dual well conditioned
 _NARROW = 1000  # columns, beyond which their covariance matrix costs more than the passes of the dual
 
 
@@ -53,12 +56,15 @@ def top_up(sample: Sample, refits: Sequence[Projection], weights: Array, imbalan
 
 @dataclass(frozen=True)
 class _Program:
-    """Zb, for b minimising b'(Z'Z/m + RIDGE)b/2 - pull'b + ALLOWED |b|_1. Z holds residual columns times `unit`."""
+    """Zb, for b minimising b'(Z'Z/m + RIDGE)b/2 - imbalance'b + ALLOWED |b|_1.
+
+    Z holds what the `refits` leave of the columns, times `unit`.
+    """
 
     sample: Sample
     refits: Sequence[Projection]
     unit: Array
-    pull: Array
+    imbalance: Array  # of each column, in chance standard deviations
 
     def _residual(self, values: Array) -> Array:
         return sum((fit.residual(values).T * (fit.shares > 0)).T for fit in self.refits)
@@ -68,24 +74,27 @@ class _Program:
         np.subtract(self.sample.whole_covariance(), gram, out=gram)
         gram *= self.unit
         gram *= self.unit[:, None]
-        problem = Quadratic(gram.__getitem__, self.pull)
+        problem = Quadratic(gram.__getitem__, self.imbalance)
         minimise(problem, Penalty(np.full(len(gram), ALLOWED), RIDGE), _TOLERANCE)
         return self._residual(self.sample.combine(problem.coef[:, 0] * self.unit))
 
     def by_rows(self) -> Array:
         """Conjugate gradients on the dual, (|excess|^2 + RIDGE E move^2) / 2 in the move Zb. Z is never formed."""
         sample, shares = self.sample, self.sample.shares
-        move, step, before = np.zeros((3, len(shares)))
-        gap, last = -self.pull, np.inf
+        move, step, last_gradient = np.zeros((3, len(shares)))
+        gap, last_size = -self.imbalance, np.inf
         for _ in range(_STEPS):
             gradient = RIDGE * move + self._residual(sample.combine(_excess(gap) * self.unit))
-            # The weights are then within this share of their length from the optimum's.
-            if (size := shares @ gradient**2) <= (_SETTLED * RIDGE) ** 2 * sample.n:
+            size = shares @ gradient**2
+            if size <= (_SETTLED * RIDGE) ** 2 * sample.n:  # the weights are within that share of the optimum's length
                 return move
-            step = max(size - shares @ (gradient * before), 0) / last * step - gradient  # Polak and Ribiere's
+            step = (
+                max(size - shares @ (gradient * last_gradient), 0) / last_size * step - gradient
+            )  # Polak and Ribiere's
             change = sample.cross(step) * self.unit
             length = _best_length(gap, change, RIDGE * shares @ (move * step), RIDGE * shares @ step**2)
-            move, gap, before, last = move + length * step, gap + length * change, gradient, size
+            move, gap = move + length * step, gap + length * change
+            last_gradient, last_size = gradient, size
         raise ConvergenceError(
             "The top-up of the weights did not converge. Use fewer controls, or do without it.", {"top_up": False}
         )

@@ -30,7 +30,7 @@ def weighted_difference(
     """
     by_arm = weights[:, None] * (arms.arm[:, None] == np.arange(2))
     means = design.y @ by_arm
-    terms = by_arm * (design.y[:, None] - means * normalised)
+    terms = by_arm * (design.y[:, None] - means if normalised else design.y[:, None])
     influence = design.n * terms
     if index is not None:
         influence += np.column_stack([index(own * slope) for own in terms.T])

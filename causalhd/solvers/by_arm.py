@@ -11,7 +11,7 @@ from causalhd.solvers.newton import Unbounded
 from causalhd.solvers.penalty import Penalty
 from causalhd.solvers.sample import Sample
 
-_STEPS = 200
+_STEPS = 200  # as in `newton`
 
 
 class ArmLeastSquares:

@@ -7,7 +7,7 @@ from causalhd.arrays import Array
 from causalhd.compiled import kernel
 from causalhd.solvers.penalty import Penalty
 
-_ROUNDS = 200
+_ROUNDS = 200  # only a cap on the time, since the caller checks the optimality conditions
 _LIFT = 1e-12  # of the largest diagonal entry, added to each so that aliased columns do no harm
 
 

@@ -10,8 +10,8 @@ from causalhd.compiled import kernel
 from causalhd.errors import ConvergenceError
 from causalhd.solvers.penalty import Penalty, length, violations
 
-TOLERANCE = 1e-9
-_ROUNDS = 100
+TOLERANCE = 1e-9  # in units of the gradient's scale: well above rounding, and far below any standard error
+_ROUNDS = 100  # the working set can double in each, so a fit that needs more has stalled
 _OUT, _ENTERING, _FREE, _ACTIVE = range(4)
 
 

@@ -12,7 +12,7 @@ from causalhd.errors import ConvergenceError
 from causalhd.solvers.descent import descend
 from causalhd.solvers.penalty import Penalty
 
-_STEPS = 500
+_STEPS = 500  # more than Newton needs, since these steps converge only linearly
 _REACH = 2.0  # the most that a step moves any row's index
 _NEAR = 0.3  # after a step that moves no index by more, the curvature is updated instead of recomputed
 

@@ -10,7 +10,7 @@ from causalhd.compiled import kernel
 
 TREE_COLUMNS = 8  # with more, a k-d tree visits most points, and matrix products are quicker
 _BLOCK = 2**18  # cells of a temporary array
-_TIED = 1 + 1e-9
+_TIED = 1 + 1e-9  # the ratio of two squared distances that differ by rounding alone
 
 
 @kernel

@@ -19,8 +19,8 @@ from causalhd.solvers.penalty import Penalty, cost, violations
 from causalhd.solvers.quadratic import LeastSquares
 from causalhd.solvers.sample import Sample
 
-_STEPS = 200
-_MANY_ENTERING = 10
+_STEPS = 200  # a fit with an optimum takes far fewer, so one that uses them all is running off to infinity
+_MANY_ENTERING = 10  # columns; as many as `minimise` admits to an empty working set
 _CHEAP_HESSIAN = 16  # columns up to which a new Hessian costs less than another step
 _PROGRESS = 0.3  # a stale Hessian serves while each step cuts the violation to this share
 

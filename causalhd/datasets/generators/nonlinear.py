@@ -16,17 +16,15 @@ Piece = Callable[[np.random.Generator, Array], Array]
 
 
 def _mixed(rng: np.random.Generator, n: int, kinds: Array) -> Array:
-    """Correlated columns: dummies (kind under 5), normal, lognormal and counts."""
+    """Correlated columns: dummies (kinds 0 to 4), normal (5), lognormal (6) and counts (7)."""
     x = np.sqrt(0.8) * autoregressive(rng, n, len(kinds), 0.3) + np.sqrt(0.2) * rng.standard_normal((n, 1))
     for column, kind in zip(x.T, kinds):
-        if kind != 5:
-            column[:] = (
-                column > (kind - 1) / 3
-                if kind < 5
-                else np.exp(0.6 * column)
-                if kind == 6
-                else (2 * column + 2).clip(0).round()
-            )
+        if kind < 5:
+            column[:] = column > (kind - 1) / 3
+        elif kind == 6:
+            column[:] = np.exp(0.6 * column)
+        elif kind == 7:
+            column[:] = (2 * column + 2).clip(0).round()
     return x
 
 
@@ -44,20 +42,16 @@ def _simple(rng: np.random.Generator, x: Array) -> Array:
     kind, a, b = rng.integers(5), _pick(rng, x), _pick(rng, x)
     if kind < 2:
         return _step(rng, x) * (1 if kind else b)
-    return (
-        np.maximum(a - rng.uniform(-0.5, 0.5), 0) if kind == 2 else a.clip(-3, 3) * (a if kind == 3 else b).clip(-3, 3)
-    )
+    if kind == 2:
+        return np.maximum(a - rng.uniform(-0.5, 0.5), 0)
+    return a.clip(-3, 3) * (a if kind == 3 else b).clip(-3, 3)
 
 
 def _wave(rng: np.random.Generator, x: Array) -> Array:
     kind, a, b = rng.integers(3), _pick(rng, x), _pick(rng, x)
-    return (
-        np.sin(rng.uniform(1, 2.5) * a + rng.uniform(0, 6))
-        if kind == 0
-        else np.abs(a - b)
-        if kind == 1
-        else np.maximum(a, b)
-    )
+    if kind == 0:
+        return np.sin(rng.uniform(1, 2.5) * a + rng.uniform(0, 6))
+    return np.abs(a - b) if kind == 1 else np.maximum(a, b)
 
 
 def _tree(rng: np.random.Generator, x: Array, depth: int = 4) -> Array:
@@ -168,14 +162,16 @@ def corners(
     latent, noise = 0.8 * hidden.clip(-3, 3) + rng.logistic(size=n), rng.standard_normal(n)
     extra, formula, options, effect = {}, "y ~ d | .", {}, 1 + 0.5 * x[:, 4]
     if feature == "clusters":  # 30 of unequal size, which share shocks to both treatment and outcome
-        extra["site"] = rng.choice(30, n, p=(size := rng.lognormal(0, 0.6, 30)) / size.sum())
+        sizes = rng.lognormal(0, 0.6, 30)
+        extra["site"] = rng.choice(30, n, p=sizes / sizes.sum())
         latent, noise = (values + 0.6 * rng.standard_normal(30)[extra["site"]] for values in (latent, noise))
         options = {"cluster": "site"}
     d = 1 * (latent > (3 if feature == "rare" else 0))
     if feature == "weights":
         extra["w"], options = np.exp(-0.5 * x[:, 4]), {"weights": "w"}
     elif feature == "instrument":
-        extra["z"], formula, d, effect = d, "y ~ d | . | z", d * (noise + rng.standard_normal(n) > -0.7), 1
+        extra["z"], formula, effect = d, "y ~ d | . | z", 1
+        d = d * (noise + rng.standard_normal(n) > -0.7)
     elif feature in ("continuous", "arms", "rare"):
         d, effect = {"continuous": latent, "arms": np.digitize(latent, [-0.7, 0.7]), "rare": d}[feature], 1
         formula = "y ~ C(d) | ." if feature == "arms" else formula

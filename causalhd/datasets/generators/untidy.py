@@ -132,17 +132,15 @@ class Untidy:
             odds = logit(self.share) * (arms > 0) + np.outer(self.confounding * leaning, [0, 1, -0.5][: len(arms)])
             chance = softmax(odds, axis=1)
             assigned = (ndtr(luck)[:, None] > chance.cumsum(axis=1)[:, :-1]).sum(axis=1)
-            varying = world.heterogeneity * modifier + 0.3 * common[1] * bool(within)
+            varying = world.heterogeneity * modifier + (0.3 * common[1] if within else 0)
             effects = np.outer(world.effect + varying * (not self.constant_effect), arms)
             low, high = (level / 2 + eagerness + push > 0 for push in (-_PUSH / 2, _PUSH / 2))
             taken = np.where(assigned, high, low) * 1 if self.instrument else assigned
             complier = (high & ~low) * 1.0 if self.instrument else np.ones(n)
         expected = (baseline + 0.4 * eagerness * self.instrument)[:, None] + effects
         if self.outcome != "continuous":
-            noise, expected = (
-                _mixed(rng.standard_normal(n), common[2], within),
-                expit(expected + _LOG_ODDS[self.outcome]),
-            )
+            noise = _mixed(rng.standard_normal(n), common[2], within)
+            expected = expit(expected + _LOG_ODDS[self.outcome])
             outcomes = (ndtr(-noise)[:, None] < expected) * 1.0
         else:
             noise = _mixed(world.unit_noise(rng, n), common[2], within)

@@ -9,7 +9,7 @@ from causalhd.arrays import Array
 from causalhd.compiled import kernel
 from causalhd.learners.search.evidence import overstatement
 from causalhd.learners.search.search import MOST_PER_ROW, Search
-from causalhd.learners.search.stepwise import sweep
+from causalhd.learners.search.stepwise import sweep, unit_scales
 from causalhd.learners.search.terms import Term
 from causalhd.parallel import generator
 
@@ -81,14 +81,14 @@ def averaged(search: Search, found: list[Term], peers: Sequence[Term], families:
 
     unshrunk = n / max(n - fitted - 1, 1)
     noise = 1.0 if search.logistic else max(unshrunk * weights @ residual**2, 1e-12)
-    unit = (covariance.diagonal() > 1e-14) / np.sqrt(np.maximum(covariance.diagonal(), 1e-14))
+    unit = unit_scales(covariance)
     unit[-1] = np.sqrt(n / noise)
     meat = columns.score_products(terms, means[:-1], weights * residual) * np.outer(unit[:-1], unit[:-1])
     coef, spread = _posterior(covariance * np.outer(unit, unit), meat * unshrunk * n / noise, group, fitted, overstated)
 
-    centre, size = (
-        (0.0, 1.0) if search.logistic else (columns.sample.shares @ search.y, columns.sample.spread(search.y))
-    )
+    centre, size = 0.0, 1.0
+    if not search.logistic:  # its working response is in standard units
+        centre, size = columns.sample.shares @ search.y, columns.sample.spread(search.y)
     scale = size * unit[:-1] / unit[-1]
     return Average(terms, means[:-1], centre + size * means[-1], scale * coef, spread * np.outer(scale, scale))
 
@@ -102,7 +102,8 @@ def _posterior(gram: Array, meat: Array, group: Array, fitted: int, overstated: 
     for j in np.flatnonzero(held).tolist():
         gram[j, j] += 1 / _VARIANCES[-1]
         sweep(gram, j, 1.0)
-    rng, means, within, always = generator(0), [], np.zeros_like(meat), np.count_nonzero(group == _ARMS)
+    rng, always = generator(0), np.count_nonzero(group == _ARMS)
+    means, within = [], np.zeros_like(meat)
     for scan in range(_SCANS):
         counts = np.bincount(group * sizes + held, minlength=(group.max() + 1) * sizes).reshape(-1, sizes)
         prior = np.log(rng.gamma(_PRIOR + counts) + 1e-300)[group]  # a Dirichlet draw, up to a constant

@@ -16,12 +16,12 @@ _HISTOGRAM_CELLS = 2**22  # held at a time
 
 
 @kernel
-def _fill(starts: Array, cells: Array, parent: Array, pull: Array, weights: Array, histogram: Array) -> None:
+def _fill(starts: Array, cells: Array, parent: Array, score: Array, weights: Array, histogram: Array) -> None:
     """Add r P and w P^2 by cell, paired as complex numbers for one addition. The last cell gets the totals."""
     total = 0j
     for i in range(len(parent)):
         if parent[i] != 0:
-            both = complex(pull[i] * parent[i], weights[i] * parent[i] * parent[i])
+            both = complex(score[i] * parent[i], weights[i] * parent[i] * parent[i])
             total += both
             for k in range(starts[i], starts[i + 1]):
                 histogram[cells[k]] += both
@@ -29,18 +29,18 @@ def _fill(starts: Array, cells: Array, parent: Array, pull: Array, weights: Arra
 
 
 @kernel
-def _score(histogram: Array, first: Array, commonest: Array, centres: Array, gains: Array, knots: Array) -> None:
+def _gains(histogram: Array, first: Array, commonest: Array, centres: Array, gains: Array, knots: Array) -> None:
     """For each column: the gain of its line, of its best step, and of its best hinge given the line."""
-    pull, weight = histogram[-1, 0], histogram[-1, 1]
+    score, weight = histogram[-1, 0], histogram[-1, 1]
     for j in range(len(commonest) if weight > 0 else 0):
         cells, bins = histogram[first[j] : first[j + 1]], first[j + 1] - first[j]
-        rest_pull, rest_weight, mean = pull, weight, 0.0
+        rest_score, rest_weight, mean = score, weight, 0.0
         for b in range(bins):
-            rest_pull -= cells[b, 0]
+            rest_score -= cells[b, 0]
             rest_weight -= cells[b, 1]
-        cells[commonest[j], 0], cells[commonest[j], 1] = rest_pull, rest_weight
+        cells[commonest[j], 0], cells[commonest[j], 1] = rest_score, rest_weight
         for b in range(bins):
-            cells[b, 0] -= cells[b, 1] * pull / weight
+            cells[b, 0] -= cells[b, 1] * score / weight
             mean += cells[b, 1] * centres[j, b] / weight
         spread = slope = 0.0
         for b in range(bins):
@@ -89,7 +89,7 @@ def candidates(
 ) -> list[Term]:
     """The `count` best products of a parent and one more factor, with the terms that should come with them."""
     rows, first, usable = columns.sample.rows, columns.first_cells, columns.count if arms else columns.first_arm
-    pull, weights = (weights * residual)[rows], weights[rows]
+    score, weights = (weights * residual)[rows], weights[rows]
     gains, knots = np.zeros((len(parents), usable, 3)), np.zeros((len(parents), usable, 3), dtype=np.intp)
     for batch in np.array_split(np.arange(len(parents)), 1 + len(parents) * first[-1] // _HISTOGRAM_CELLS):
         histograms = np.zeros((len(batch), first[-1] + 1, 2))
@@ -97,9 +97,9 @@ def candidates(
             starts, cells = columns.cells(part)
             block = np.hstack([block for _, block in columns.gross.blocks([parents[k] for k in batch], rows[part])])
             for parent, histogram in zip(block, histograms):
-                _fill(starts, cells, parent, pull[part], weights[part], histogram.ravel().view(complex))
+                _fill(starts, cells, parent, score[part], weights[part], histogram.ravel().view(complex))
         for k, histogram in zip(batch, histograms):
-            _score(histogram, first, columns.commonest[:usable], columns.centres, gains[k], knots[k])
+            _gains(histogram, first, columns.commonest[:usable], columns.centres, gains[k], knots[k])
     gains[:, columns.unsearched] = 0
     found: list[Term] = []
     for k, j, kind in zip(*(index.tolist() for index in np.unravel_index(best_of(gains, count), gains.shape))):
@@ -123,13 +123,13 @@ def _family(parent: Term, factor: Factor) -> Iterator[Term]:
 
 def pairs(columns: Columns, residual: Array, weights: Array, count: int) -> list[Term]:
     """The best products of two columns, which can matter where neither column does alone."""
-    sample, pull = columns.sample, weights * residual
+    sample, score = columns.sample, weights * residual
     varying = np.setdiff1d(np.flatnonzero(sample.sd > 0), columns.unsearched)
     if len(varying) > _PAIRED_COLUMNS:  # where the residual is more variable, a column may be in a product
-        hint = passes.centred_squares(sample.x, sample.mean, pull * residual)[varying] / sample.sd[varying] ** 2
+        hint = passes.centred_squares(sample.x, sample.mean, score * residual)[varying] / sample.sd[varying] ** 2
         varying = np.sort(varying[np.argsort(-hint, kind="stable")[:_PAIRED_COLUMNS]])
     centre, rows = sample.mean[varying], sample.rows
-    positive, negative = (passes.products(sample.x, varying, centre, rows, (s * pull[rows]).clip(0)) for s in (1, -1))
+    positive, negative = (passes.products(sample.x, varying, centre, rows, (s * score[rows]).clip(0)) for s in (1, -1))
     gains = np.triu(((positive - negative) / np.outer(sample.sd[varying], sample.sd[varying])) ** 2, 1)
     found: list[Term] = []
     for a, b in zip(*np.unravel_index(best_of(gains, count), gains.shape)):

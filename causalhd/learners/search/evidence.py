@@ -63,7 +63,8 @@ def overstatement(
     noise. But a rich fit also swallows wild rows and the shocks of clusters, so the other takes the residual without
     the term. It holds t^2 to `most_per_row` for each row that the term rests on, and to 1 for each cluster's mean.
     """
-    sample, (means, covariance), (_, residual, weights, known_scale) = columns.sample, moments, working
+    sample, residual, weights = columns.sample, working.residual, working.weights
+    means, covariance = moments
     inner, rows = covariance[:fitted, :fitted], sample.rows
     unit = 1 / np.sqrt(np.maximum(inner.diagonal(), 1e-14))
     inverse = np.linalg.inv(inner * np.outer(unit, unit) + 1e-9 * np.eye(fitted)) * np.outer(unit, unit)
@@ -83,7 +84,7 @@ def overstatement(
         _add_scores(block, slopes, residual[rows[part]], noise[rows[part]], weights[rows[part]], closes[part], sums)
     of_noise, by_row, of_means = sample.n * sums[:3] / variance
     without = np.maximum(by_row / most_per_row, of_means - by_row * (1 - 1 / most_per_row))
-    if not known_scale:
+    if not working.known_scale:
         of_noise /= max(weights @ noise**2, 1e-24)
         without /= np.maximum(weights @ residual**2 + slopes**2 * variance, 1e-24)
     return np.maximum(np.maximum(of_noise, without), 1)

@@ -64,7 +64,9 @@ class Search:
         """One pass over `count` candidates, at a price that linear data rarely reach and wild rows never do."""
         price = 2 * np.log(max(self.columns.p, 10) * max(len(self.seeds), 4)) + 9
         working = self.working([])
-        offered = self._candidates([], working, count) + pairs(self.columns, *working[1:3], 1 + count // 15)
+        offered = self._candidates([], working, count) + pairs(
+            self.columns, working.residual, working.weights, 1 + count // 15
+        )
         return bool(self._step([], offered, working, price, familiar=price, most_per_row=1))
 
     def run(self, offered: Sequence[Term] = (), *, brief: bool = False) -> list[Term]:
@@ -133,7 +135,8 @@ class Search:
             known = all(uses[f.column] > (term in current) for f in term)
             prices[k] = ((familiar if known else price) + 2 * (len(term) - 1)) * columns.price_factor
         ones = self.y[sample.rows].sum()
-        most = int(min(max(5, (min(ones, sample.n - ones) if self.logistic else sample.n) // 10), MOST_TERMS))
+        information = min(ones, sample.n - ones) if self.logistic else sample.n
+        most = int(min(max(5, information // 10), MOST_TERMS))  # the usual ten rows, or events, for a parameter
         every, start = [*self.kept, *pool], forced + len(terms)
         moments = means, covariance = columns.covariance(every, working.weights, working.response)
         rich, coef = stepwise(covariance, prices, forced, start, most, sample.n, self.logistic)

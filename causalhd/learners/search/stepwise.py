@@ -44,12 +44,18 @@ def _steps(gram: Array, prices: Array, forced: int, chosen: Array, most: int, n:
                     drop, drop_margin = j, (prices[j] + change) * (1 + 1e-6)
                 elif not chosen[j] and change - prices[j] > add_margin:
                     add, add_margin = j, (change - prices[j]) * (1 + 1e-6)
-        j = drop if drop >= 0 else add if size < most else -1
-        if j < 0:
+        if drop < 0 and (add < 0 or size >= most):
             return
+        j = drop if drop >= 0 else add
         sweep(gram, j, -1.0 if chosen[j] else 1.0)
         size += -1 if chosen[j] else 1
         chosen[j] = not chosen[j]
+
+
+def unit_scales(covariance: Array) -> Array:
+    """What gives each term variance 1; 0 for one that is constant."""
+    variance = covariance.diagonal()
+    return (variance > 1e-14) / np.sqrt(np.maximum(variance, 1e-14))
 
 
 def stepwise(
@@ -60,8 +66,7 @@ def stepwise(
     `covariance` has the response last. The first `start` terms begin in the fit and the first `forced`
     stay. With `known_scale` the noise variance is 1. Returns the positions and slopes of those that end in it.
     """
-    variance = covariance.diagonal()
-    unit = (variance > 1e-14) / np.sqrt(np.maximum(variance, 1e-14))
+    unit = unit_scales(covariance)
     unit[-1] = 1
     chosen = np.arange(len(prices)) < start
     swept = covariance * np.outer(unit, unit)
