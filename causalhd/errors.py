@@ -58,10 +58,16 @@ def counted(count: int, noun: str) -> str:
     return f"{count:,} {noun}{'' if count == 1 else 's'}"
 
 
-def require_between(option: str, value: object, low: float, high: float = math.inf) -> None:
-    """Refuse anything but a number strictly between `low` and `high`."""
-    if isinstance(value, bool) or not isinstance(value, Real) or not low < float(value) < high:
-        wanted = f"above {low:g}" if high == math.inf else f"between {low:g} and {high:g}"
+def require_between(option: str, value: object, low: float, high: float = math.inf, *, or_low: bool = False) -> None:
+    """Refuse anything but a number strictly between `low` and `high`; with `or_low`, `low` itself will do."""
+    if (
+        isinstance(value, bool)
+        or not isinstance(value, Real)
+        or not (low < float(value) < high or (or_low and value == low))
+    ):
+        wanted = f"between {low:g} and {high:g}"
+        if high == math.inf:
+            wanted = f"of at least {low:g}" if or_low else f"above {low:g}"
         raise CausalError(f"{option}= must be a number {wanted}, not {value!r}.", *_respelt(option, value))
 
 

@@ -9,11 +9,9 @@ import pandas as pd
 from causalhd.arrays import Array
 from causalhd.errors import CausalError
 from causalhd.formula import replay
-from causalhd.formula.columns import Column, is_long, level_name, origin_of
+from causalhd.formula.columns import Column, is_long, origin_of
 from causalhd.formula.edits import dropping, replacing, written
 from causalhd.formula.expressions import handled_when_missing, makes_gaps
-
-__all__ = ["Column", "Factor", "Value", "evaluate", "level_name", "lookup"]
 
 Value: TypeAlias = pd.Categorical | dict[str, Array]  # levels, or numeric columns by name
 

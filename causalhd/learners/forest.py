@@ -22,7 +22,6 @@ from causalhd.solvers.sample import Sample
 
 # The lasso only has to take out the trends before a forest sees the rest, so it is tuned coarsely.
 PATH = Path(size=15, ratio=0.02, patience=3)
-FOLDS = TUNING_FOLDS
 _MOST_STRETCH = 2  # of the forest's predictions, which are shrunken where the signal is weak
 _LEAST_CHANCE = 0.02  # below it, the forest may at most halve the lasso's probability
 
@@ -77,7 +76,7 @@ def stacked_means(
 def _lassos(sample: Sample, y: Array, rng: np.random.Generator, binary: bool, kept: Array | None) -> Array:
     if sample.p == 0:
         return np.tile(sample.shares @ y, (len(y), 1))
-    folds = draw_folds(sample, FOLDS, rng, y @ np.arange(1, y.shape[1] + 1) if binary else None)
+    folds = draw_folds(sample, TUNING_FOLDS, rng, y @ np.arange(1, y.shape[1] + 1) if binary else None)
     training, means = sample.training_samples(folds, covariances=not binary), np.empty(y.shape)
     for column, values in zip(means.T, y.T):
         # A fold with no event has no logit.

@@ -14,7 +14,6 @@ from causalhd.partitions.overlap import absent_levels
 from causalhd.partitions.refit import Refit
 from causalhd.partitions.results import PartitionedResults
 from causalhd.partitions.support import NeedsMemory
-from causalhd.registry import ARGUMENTS_OF_FIT
 from causalhd.scores.checks import arm_name
 from causalhd.scores.propensity import Arms
 from causalhd.scores.reporting import target_notes, with_selection
@@ -40,8 +39,7 @@ def reported(choice: Choice, refit: Refit) -> PartitionedResults:
         title=call.method.title,
         overlap=None,
         notes=[*notes, *_of_the_sample(choice)],
-        arguments={name: getattr(call.request, name, getattr(call, name, None)) for name in ARGUMENTS_OF_FIT}
-        | {"published": None},
+        arguments=call.shared_arguments,
     )
     clusters = [name for _, name in sorted(zip(refit.clusters, choice.survey.reader.clusters))]
     sources = {"weights": call.request.weights or "", "cluster": " + ".join(clusters)}

@@ -13,7 +13,7 @@ from causalhd.design.sizes import LEAST_IN_ARM, require_enough
 from causalhd.design.table import as_column
 from causalhd.design.text import refuse_two_spellings
 from causalhd.errors import CausalError, counted, listing
-from causalhd.formula.factors import Column, level_name
+from causalhd.formula.columns import Column, level_name
 from causalhd.inference import Estimate
 from causalhd.inference.anderson_rubin import WEAK_F
 from causalhd.inference.estimate import stacked

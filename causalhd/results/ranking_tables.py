@@ -12,7 +12,8 @@ from causalhd.design import Design
 from causalhd.design.sampling import Sampling
 from causalhd.design.table import Table
 from causalhd.errors import CausalError, listing
-from causalhd.formula.factors import Column, lookup
+from causalhd.formula.columns import Column
+from causalhd.formula.factors import lookup
 from causalhd.formula.matrix import Encoder
 from causalhd.formula.terms import Term, parse_terms, variables_of
 from causalhd.inference import Estimate

@@ -11,7 +11,7 @@ from causalhd.arrays import Array
 from causalhd.design import Design
 from causalhd.design.design import is_binary
 from causalhd.errors import CausalError, listing, nearest, require_count
-from causalhd.formula.factors import level_name
+from causalhd.formula.columns import level_name
 from causalhd.overlap import effective_sizes
 from causalhd.results.fitted import Fitted
 from causalhd.results.table_formats import Cell, ModelTable

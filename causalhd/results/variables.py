@@ -7,7 +7,7 @@ import numpy as np
 
 from causalhd.design import Design
 from causalhd.errors import CausalError, listing, nearest
-from causalhd.formula.factors import Column
+from causalhd.formula.columns import Column
 from causalhd.formula.terms import term_name, variables_of
 from causalhd.learners.focus import focus_of
 

@@ -75,7 +75,7 @@ def bounds(arms: Arms, clip: float | None) -> Array:
     The default follows a rare arm down and vanishes as n grows. A known propensity is left alone.
     """
     if clip is not None:
-        require_between("clip", clip, -1e-300, 0.5)
+        require_between("clip", clip, 0, 0.5, or_low=True)
     if clip is not None or arms.known:
         return np.full(arms.count, max(clip or 0, 1e-12))
     return default_bounds(np.bincount(arms.arm, arms.weights) / len(arms.arm), len(arms.arm))

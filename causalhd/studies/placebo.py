@@ -60,7 +60,7 @@ def placebo_study(
         The table of `monte_carlo`, and `relative_rmse`: the RMSE over that of a randomised experiment of the same
         size, analysed with no controls.
     """
-    require_between("confounding", confounding, -1e-300)
+    require_between("confounding", confounding, 0, or_low=True)
     calls = labelled_calls(methods, shared)
     parsed = [Call.of(formula, **arguments) for arguments in calls.values()]
     if unsuited := [call.method.name for call in parsed if not call.method.unconfounded]:

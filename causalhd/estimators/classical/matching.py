@@ -107,7 +107,7 @@ def matching(
     variance = variance or ("jackknife" if by_residuals else "population")
     variance_neighbors = 4 if variance_neighbors is None else variance_neighbors
     require_count("variance_neighbors", variance_neighbors)
-    require_between("tie_tolerance", tie_tolerance, -1e-300)
+    require_between("tie_tolerance", tie_tolerance, 0, or_low=True)
     arms, y = Arms.of(design, estimand), design.y
     smallest = np.bincount(arms.arm).min()
     if max(neighbors, variance_neighbors + 1) > smallest:

@@ -14,8 +14,9 @@ from causalhd.forest.forest import Forest
 from causalhd.forest.local import LocalFit
 from causalhd.forest.relabel import LinearMoment
 from causalhd.forest.settings import Settings
+from causalhd.learners.crossfit import TUNING_FOLDS
 from causalhd.learners.folds import draw_folds
-from causalhd.learners.forest import FOLDS, PATH, forest_means
+from causalhd.learners.forest import PATH, forest_means
 from causalhd.learners.lasso import cv_lasso
 from causalhd.learners.refit import Fit
 from causalhd.parallel import generator
@@ -77,7 +78,7 @@ def _one_effect(
     per_unit = np.divide(1, d, out=np.zeros(len(d)), where=d != 0)
     most = np.sort(np.abs(residual))[-1 - min(_MOST_PULLED_IN, len(d) // _ROWS_PER_PULLED_IN)]
     ratios = effect + residual.clip(-most, most) * per_unit  # the loss is their squared error, weighted by `mass`
-    total, folds = _Sum(ratios, mass, training.units, [effect]), draw_folds(sample, FOLDS, generator(*seed))
+    total, folds = _Sum(ratios, mass, training.units, [effect]), draw_folds(sample, TUNING_FOLDS, generator(*seed))
 
     def lasso(x: Array, y: Array) -> tuple[Fit, Array]:
         fit, curve = cv_lasso(Sample(x, np.maximum(mass, 1e-12 * mass.max()), sample.clusters), y, folds, path=PATH)
