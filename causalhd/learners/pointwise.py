@@ -7,8 +7,9 @@ import numpy as np
 from causalhd.arrays import Array
 from causalhd.forest.local import LocalFit
 from causalhd.forest.relabel import LinearMoment
+from causalhd.learners.crossfit import TUNING_FOLDS
 from causalhd.learners.folds import draw_folds
-from causalhd.learners.forest import FOLDS, PATH
+from causalhd.learners.forest import PATH
 from causalhd.learners.lasso import cv_lasso
 from causalhd.parallel import generator
 from causalhd.solvers.sample import Sample
@@ -58,7 +59,7 @@ def pointwise(fit: LocalFit, moment: LinearMoment, sample: Sample, x: Array | No
 
 def _trends(sample: Sample, labels: Array, x: Array | None) -> tuple[Array, Array, Array]:
     """A lasso for each column of `labels`: held out on the sample's rows, at `x`, and its mean variance."""
-    training = sample.training_samples(draw_folds(sample, FOLDS, generator(0)), covariances=True)
+    training = sample.training_samples(draw_folds(sample, TUNING_FOLDS, generator(0)), covariances=True)
     fits = [cv_lasso(sample, column, training, path=PATH) for column in labels.T]
     own = np.column_stack([curve.held_out for _, curve in fits])
     noise = np.array([len(fit.selected) * 2 * curve.loss.min() / sample.n for fit, curve in fits])  # df sigma^2 / n
