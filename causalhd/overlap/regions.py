@@ -17,6 +17,7 @@ from causalhd.scores.checks import CHANCE, is_slight
 LEAST_SHARE = 0.1  # of the target
 LEAST_EXPECTED = 40  # rows of the arm, were it spread evenly
 _STRAYS, _MOST_STRAYS = 0.01, 4  # of those expected; a miscoded row or two do not fill a region
+_MOST_IN_TAIL = 0.4  # of the target; with more, the estimate would be mostly extrapolation
 _THINNED = 0.05  # of an even spread; a logit that is merely pulled by a hole leaves far more in it
 _SURPRISING = 1e-5  # a chance so small, since the box is the emptiest of some hundred thousand
 _NAMED = 4  # levels in a message
@@ -120,7 +121,7 @@ class RegionSearch:
 
     def _is_expected(self, inside: Array) -> bool:
         """Under strong confounding the corner where two controls both speak against an arm is all but empty."""
-        if self.chance is None:
+        if self.chance is None or self.target @ inside > _MOST_IN_TAIL:
             return False
         expected, evenly = self.chance @ inside, self.member.mean() * inside.sum()
         return bool(expected < _THINNED * evenly and pdtr(self.member[inside].sum(), expected) > _SURPRISING)

@@ -88,11 +88,10 @@ class _Program:
             size = shares @ gradient**2
             if size <= (_SETTLED * RIDGE) ** 2 * sample.n:  # the weights are within that share of the optimum's length
                 return move
-            step = (
-                max(size - shares @ (gradient * last_gradient), 0) / last_size * step - gradient
-            )  # Polak and Ribiere's
+            carried = max(size - shares @ (gradient * last_gradient), 0) / last_size  # Polak and Ribiere's rule
+            step = carried * step - gradient
             change = sample.cross(step) * self.unit
-            length = _best_length(gap, change, RIDGE * shares @ (move * step), RIDGE * shares @ step**2)
+            length = _best_length(gap, change, shares @ (gradient * step), RIDGE * shares @ step**2)
             move, gap = move + length * step, gap + length * change
             last_gradient, last_size = gradient, size
         raise ConvergenceError(
@@ -105,11 +104,12 @@ def _excess(gap: Array) -> Array:
     return gap - gap.clip(-ALLOWED, ALLOWED)
 
 
-def _best_length(gap: Array, change: Array, slope: float, bend: float) -> float:
-    """The minimum along a step, where the dual's slope is 0. `slope` and `bend` are those of the ridge."""
+def _best_length(gap: Array, change: Array, start: float, bend: float) -> float:
+    """The minimum along a step, where the dual's slope is 0. It is `start` at first, and the ridge adds `bend`."""
+    excess = _excess(gap)
 
     def slope_at(length: float) -> float:
-        return float(_excess(gap + length * change) @ change + slope + length * bend)
+        # By its change, since near the optimum the slope itself is a difference of large terms.
+        return float(start + (_excess(gap + length * change) - excess) @ change + length * bend)
 
-    start = slope_at(0)
     return float(brentq(slope_at, 0, -2 * start / bend, xtol=1e-300, rtol=1e-6)) if start < 0 else 0.0

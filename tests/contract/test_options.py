@@ -34,7 +34,7 @@ def listed(hint):
 
 
 def other_values(method, option):
-    values = [OTHER[option]] if option in OTHER else listed(method._hints[option])
+    values = [OTHER[option]] if option in OTHER else listed(method.annotations[option])
     assert values, f"Give {option}= a value in OTHER."
     return [value for value in values if value != method.options[option]]
 

@@ -48,7 +48,7 @@ def test_the_causal_moment_as_arrays_or_a_function_is_the_causal_forest():
         found = chd.moment_forest(FORMULA, data, target=1, **given, **options).predict(data[:40])
         assert found.to_numpy() == pytest.approx(arrays.to_numpy())
     options = {"num_trees": 100, "min_node_size": 15}
-    uncentred = {"y_hat": np.zeros(len(data)), "d_hat": 0.5, "stabilize_splits": False}
+    uncentred = {"y_hat": np.zeros(len(data)), "d_hat": 0.5, "stabilize_splits": False, "refine": False}
     causal = chd.fit("y ~ d | x1 + x2 + x3", data, "causal_forest", **uncentred, **options).get_prediction()
     moment = chd.moment_forest(FORMULA, data, b=b, a=a, target=1, **options).get_prediction()
     for name in ("mean", "forest_se"):

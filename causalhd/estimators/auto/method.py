@@ -106,7 +106,7 @@ def _terms(design: Design, linear: Array, by_arm: bool, effect: float) -> Terms 
     A term biases by the product of its t statistics for the outcome and the assignment, over root n. One that
     matters so shows in 100 root n rows, and on large data the look reads no more.
     """
-    whole, share = whole_sample(design), _LOOKED / np.sqrt(independent_rows(design, design.d, by_arm))
+    whole, share = whole_sample(design), _LOOKED / np.sqrt(1 + independent_rows(design, design.d, by_arm))
     reads_all = share > 0.5 or design.absorbed.rank  # fixed effects are removed from all rows at once
     sample = whole if reads_all else whole.within(np.arange(design.n) < share * design.n)  # the order is random
     models = Models.of(design, sample, linear, by_arm, effect)
