@@ -55,7 +55,7 @@ def _matrix(groups: Sequence[_Groups]) -> sparse.csr_array:
     """Rows x parameters. Every row has one entry for each column of each basis."""
     columns = [(group, column) for group in groups for column in group.basis]
     starts, n = np.cumsum([0, *(group.size for group, _ in columns)]), len(groups[0].codes)
-    index = sparse.get_index_dtype(maxval=n * len(columns))
+    index = np.int32 if n * len(columns) < 2**31 else np.int64
     places, entries = np.empty((n, len(columns)), dtype=index), np.empty((n, len(columns)))
     for k, (group, column) in enumerate(columns):
         places[:, k], entries[:, k] = group.codes + starts[k], column

@@ -114,9 +114,12 @@ def test_learners_whose_splits_turn_on_rounding_get_the_same_digits(learner):
 @pytest.mark.parametrize("estimand", ["ate", "coefficient"])
 def test_auto_finds_a_bend_among_codes(estimand, monkeypatch):
     bent = DATA | {"y": DATA["y"] + 3 * np.abs(DATA["age"]) + 3 * (DATA["codes"][:, [0]].toarray()[:, 0] * DATA["age"])}
+    filled_in = chd.fit(FORMULA, bent | {"codes": DATA["codes"].toarray()}, estimand=estimand)
     result, expected = both_ways(monkeypatch, FORMULA, bent, estimand=estimand)
     assert any("codes[0]" in term for term in result.details["terms"]["y"])
-    assert_same(result, expected, within=0.01)
+    # Rounding can reorder the search's runners-up, so only equal storage gives equal digits.
+    assert result.details["terms"] == expected.details["terms"]
+    assert result.params.equals(filled_in.params)
     assert abs(result.params.iloc[0] - 1) < 3 * result.bse.iloc[0]
 
 
