@@ -19,7 +19,8 @@ def rank_periods(times: pd.Series, name: str) -> tuple[Array, pd.Index]:
     """Each row's period as 0, 1, ..., and the periods in that order."""
     codes, found = pd.factorize(times)
     declared = found.codes if isinstance(found, pd.CategoricalIndex) and found.ordered else None
-    periods = pd.Index(found.to_numpy() if isinstance(found, pd.CategoricalIndex) else found).infer_objects()
+    values = found.to_numpy() if isinstance(found, pd.CategoricalIndex) else found
+    periods = pd.Index(values, dtype=values.dtype).infer_objects()
     is_text = periods.inferred_type == "string"
     order = _text_order(list(periods)) if is_text else None
     # An ordered category speaks for itself, unless its order is merely the alphabet's.

@@ -8,6 +8,8 @@ import pytest
 
 import causalhd as chd
 
+pytestmark = pytest.mark.filterwarnings("ignore:The default of observed=False")  # pandas 2, on a user's groupby
+
 rng = np.random.default_rng(0)
 DATA = pd.DataFrame({"x": rng.normal(size=200), "g": rng.choice(list("abc"), 200), "d": np.arange(200) % 2})
 DATA = DATA.assign(y=rng.normal(size=200), m=DATA.x.where(DATA.g != "a"))

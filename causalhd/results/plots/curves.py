@@ -29,7 +29,7 @@ def _lines(table: Any, ax: Axes | None, alpha: float, fixed: dict[float, float])
     if np.isfinite(table.no_effect):
         ax.axhline(table.no_effect, color=style.GREY, linewidth=0.8)
     for k, (name, own) in enumerate(points.groupby(np.array([name for name, _, _ in parts]), sort=False)):
-        own, colour = pd.concat([own, added]).sort_index(), style.colour(k)
+        own, colour = (pd.concat([own, added]) if fixed else own).sort_index(), style.colour(k)
         alone = own[own[0].shift(1).isna() & own[0].shift(-1).isna()]  # such a point has no area to fill
         for low, strength, kind in ((3, 0.15, "simultaneous band"), (1, 0.25, "interval")):
             label = f"{level} {kind}" if k == 0 else None

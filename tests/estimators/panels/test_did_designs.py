@@ -27,7 +27,7 @@ def test_a_weight_is_that_many_copies_of_a_unit_in_one_cluster(formula, nuisance
 @pytest.mark.parametrize("never", [0, np.nan, np.inf, 9999, -1])
 def test_a_cohort_column_stands_for_the_treatment(never):
     data = reference.data("did")
-    data = data.assign(start=data.first_treat.where(data.first_treat > 0, never), y=data.y.mask(data.time == 3))
+    data = data.assign(start=np.where(data.first_treat > 0, data.first_treat, never), y=data.y.mask(data.time == 3))
     assert headline(fit("y ~ start", data)) == pytest.approx(headline(fit("y ~ d", data)))
 
 
