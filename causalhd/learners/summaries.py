@@ -9,7 +9,6 @@ from collections.abc import Sequence
 from dataclasses import replace
 
 import numpy as np
-from scipy.sparse.linalg import LinearOperator, lsqr
 
 from causalhd.arrays import Array
 from causalhd.design import Design
@@ -130,6 +129,8 @@ def _to_sum_up(design: Design, base: Projection, residuals: Sequence[Array], oth
 
 def _fitted(design: Design, base: Projection, columns: Array, residual: Array, tolerance: float) -> Array:
     """What the columns add to the fit `base`, whose residual is given."""
+    from scipy.sparse.linalg import LinearOperator, lsqr  # slow to import
+
     root = np.sqrt(base.shares)
 
     def forward(coef: Array) -> Array:

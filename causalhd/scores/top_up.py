@@ -9,7 +9,6 @@ from collections.abc import Sequence
 from dataclasses import dataclass
 
 import numpy as np
-from scipy.optimize import brentq
 
 from causalhd.arrays import Array
 from causalhd.errors import ConvergenceError
@@ -106,6 +105,8 @@ def _excess(gap: Array) -> Array:
 
 def _best_length(gap: Array, change: Array, start: float, bend: float) -> float:
     """The minimum along a step, where the dual's slope is 0. It is `start` at first, and the ridge adds `bend`."""
+    from scipy.optimize import brentq  # slow to import
+
     excess = _excess(gap)
 
     def slope_at(length: float) -> float:
